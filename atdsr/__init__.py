@@ -1,0 +1,22 @@
+"""The ATD and AKDT image-restoration transformers as a BasicSR plugin."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use, so that importing the package does not import torch.
+_HOMES = {
+    "AKDT": "atdsr.archs",
+    "ATD": "atdsr.archs",
+    "ATDUNet": "atdsr.archs",
+    "AtdsrError": "atdsr.errors",
+    "build": "atdsr.archs",
+    "load": "atdsr.checkpoints",
+    "restore": "atdsr.inference",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'atdsr' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,26 @@
+"""The `atdsr` command. Each subcommand imports its work when it runs, so `--help` stays quick."""
+
+import sys
+
+import typer
+
+from atdsr.errors import AtdsrError
+
+app = typer.Typer(
+    help="Train, test and run the ATD and AKDT image-restoration networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="atdsr")
+    except AtdsrError as error:
+        sys.exit(f"error: {error}")

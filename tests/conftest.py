@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Two test processes share two cores; more threads than cores makes OpenMP crawl.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder that holds `conformance/` and `data/`."""
+    folder = os.environ.get("ATDSR_TEST_DATA")
+    if not folder:
+        pytest.skip("ATDSR_TEST_DATA is not set")
+    return Path(folder).resolve()
