@@ -1,0 +1,59 @@
+"""Channels and depths. Arrays are HxW or HxWxC in RGB order; floats run from 0 to 1."""
+
+import cv2
+import numpy as np
+
+# BT.601 luma as video codes it, from 16 to 235 of 255: the Y of the super-resolution papers.
+LUMA_WEIGHTS = np.array([65.481, 128.553, 24.966]) / 255
+LUMA_OFFSET = 16 / 255
+
+
+def channel_count(pixels: np.ndarray) -> int:
+    return 1 if pixels.ndim == 2 else pixels.shape[2]
+
+
+def white_level(dtype: np.dtype | type) -> int:
+    return int(np.iinfo(dtype).max) if np.issubdtype(dtype, np.integer) else 1
+
+
+def to_float(pixels: np.ndarray) -> np.ndarray:
+    """A new contiguous float32 array from 0 to 1."""
+    floats = pixels.astype(np.float32, order="C")
+    floats /= white_level(pixels.dtype)
+    return floats
+
+
+def quantize(floats: np.ndarray, dtype: np.dtype | type = np.uint8) -> np.ndarray:
+    """Clip to 0..1 and round to the nearest level."""
+    levels = np.clip(floats, 0, 1) * white_level(dtype)
+    return np.rint(levels, out=levels).astype(dtype)
+
+
+def to_uint8(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else quantize(to_float(pixels))
+
+
+def drop_alpha(pixels: np.ndarray) -> np.ndarray:
+    """The colour channels as stored, as an HxWx1 or HxWx3 view."""
+    return np.atleast_3d(pixels)[..., : 3 if channel_count(pixels) > 2 else 1]
+
+
+def swap_red_blue(pixels: np.ndarray) -> np.ndarray:
+    """Between RGB(A) and OpenCV's BGR(A)."""
+    channels = channel_count(pixels)
+    if channels < 3:
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if channels == 3 else cv2.COLOR_RGBA2BGRA)
+
+
+def to_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    """HxWx1 full-range grey or HxWx3 RGB, from either."""
+    if channel_count(pixels) != channels:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB)
+    return np.atleast_3d(pixels)
+
+
+def to_luma(pixels: np.ndarray) -> np.ndarray:
+    """HxWx1 BT.601 luma of RGB pixels, of the same type: integers are rounded."""
+    luma = pixels @ LUMA_WEIGHTS[:, None] + LUMA_OFFSET * white_level(pixels.dtype)
+    return (np.rint(luma) if np.issubdtype(pixels.dtype, np.integer) else luma).astype(pixels.dtype)

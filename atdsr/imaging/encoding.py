@@ -1,0 +1,99 @@
+"""Pixels to image files."""
+
+import io
+import struct
+import zlib
+from pathlib import PurePath
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from atdsr.errors import AtdsrError
+from atdsr.imaging.color import channel_count, swap_red_blue
+
+_PILLOW_SETTINGS: dict[str, dict[str, Any]] = {
+    ".bmp": {"format": "BMP"},
+    ".jpeg": {"format": "JPEG", "quality": 95, "subsampling": 0},
+    ".jpg": {"format": "JPEG", "quality": 95, "subsampling": 0},
+    ".webp": {"format": "WEBP", "lossless": True, "exact": True},
+}
+WRITABLE_SUFFIXES = frozenset({".png", ".tif", ".tiff", *_PILLOW_SETTINGS})
+_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_PNG_SIGNATURE_END, _PNG_HEADER_END = 8, 33
+
+
+def encode(pixels: np.ndarray, name: str, icc_profile: bytes | None = None) -> bytes:
+    """The content of a file called `name`, in the format of its extension."""
+    suffix, channels = PurePath(name).suffix.lower(), channel_count(pixels)
+    if suffix not in WRITABLE_SUFFIXES:
+        raise AtdsrError(f"{name}: images are written as {', '.join(sorted(WRITABLE_SUFFIXES))}")
+    if pixels.dtype not in (np.uint8, np.uint16) or channels > 4 or not pixels.size:
+        raise AtdsrError(f"{name}: a {pixels.dtype} array of shape {pixels.shape} is not an image")
+    if channels == 1:
+        pixels = pixels.reshape(pixels.shape[:2])
+    if icc_profile and icc_profile[16:20] == (b"GRAY" if channels > 2 else b"RGB "):
+        icc_profile = None  # It describes another colour space than these pixels', and viewers reject it.
+    try:
+        if suffix == ".png":
+            return _encode_png(pixels, icc_profile)
+        if suffix in (".tif", ".tiff"):
+            return _encode_tiff(pixels, icc_profile)
+        return _encode_with_pillow(pixels, suffix, icc_profile)
+    except (OSError, ValueError, cv2.error) as error:
+        raise AtdsrError(f"{name}: cannot be written: {error}") from error
+
+
+def _encode_png(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
+    """OpenCV is the fast encoder and the only 16-bit one, but knows no grey with alpha.
+
+    PNG compresses bytes, so such pixels go in as another layout of the same length, under a corrected header.
+    """
+    height, width = pixels.shape[:2]
+    channels, bits = channel_count(pixels), 8 * pixels.itemsize
+    if channels == 2:
+        big_endian = np.ascontiguousarray(pixels, ">u2" if bits == 16 else np.uint8)
+        pixels = big_endian.view(np.uint8) if bits == 16 else big_endian.view(">u2").astype(np.uint16)
+    is_encoded, data = cv2.imencode(".png", swap_red_blue(pixels))
+    if not is_encoded:
+        raise ValueError("the PNG encoder failed")
+    header = _png_chunk(b"IHDR", struct.pack(">IIBB3x", width, height, bits, _PNG_COLOUR_TYPES[channels]))
+    profile = _png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(icc_profile)) if icc_profile else b""
+    return b"".join([data[:_PNG_SIGNATURE_END].data, header, profile, data[_PNG_HEADER_END:].data])
+
+
+def _png_chunk(kind: bytes, content: bytes) -> bytes:
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def _encode_tiff(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
+    import tifffile  # Slow to import, and seldom needed.
+
+    channels = channel_count(pixels)
+    if channels == 2 and pixels.dtype == np.uint16:
+        raise ValueError("few programs read 16-bit grey with alpha from a TIFF; use .png")
+    file = io.BytesIO()
+    tifffile.imwrite(
+        file,
+        pixels,
+        photometric="rgb" if channels > 2 else "minisblack",
+        extrasamples=["unassalpha"] if channels in (2, 4) else None,
+        compression="zlib",
+        predictor=True,
+        iccprofile=icc_profile,
+        metadata=None,
+    )
+    return file.getvalue()
+
+
+def _encode_with_pillow(pixels: np.ndarray, suffix: str, icc_profile: bytes | None) -> bytes:
+    if pixels.dtype == np.uint16:
+        raise ValueError(f"{suffix} cannot hold 16 bits; use .png")
+    if channel_count(pixels) in (2, 4) and suffix != ".webp":
+        raise ValueError(f"{suffix} cannot hold transparency; use .png")
+    if icc_profile and suffix == ".bmp":
+        raise ValueError(".bmp cannot hold a colour profile; use .png")
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, icc_profile=icc_profile, **_PILLOW_SETTINGS[suffix])
+    return file.getvalue()
