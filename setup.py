@@ -1,3 +1,22 @@
-from setuptools import setup
+"""Everything is declared in pyproject.toml but the .pth file, which has no declarative form."""
 
-setup()
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_py import build_py
+
+PTH_FILE = Path("atdsr/plugin/atdsr.pth")
+
+
+class BuildWithImportHook(build_py):
+    """Puts the .pth file at the wheel's root, which is installed as site-packages, where Python reads it."""
+
+    def run(self) -> None:
+        super().run()
+        # An editable wheel takes nothing from the build folder, but has its own staging folder.
+        root = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        self.mkpath(root)
+        self.copy_file(str(PTH_FILE), str(Path(root, PTH_FILE.name)))
+
+
+setup(cmdclass={"build_py": BuildWithImportHook})

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from atdsr.plugin import hook as _hook
+
 # Resolved on first use, so that importing the package does not import torch.
 _HOMES = {
     "AKDT": "atdsr.archs",
@@ -20,3 +22,6 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'atdsr' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+_hook.install()

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from atdsr.cli import runs
 from atdsr.errors import AtdsrError
 
 app = typer.Typer(
@@ -17,6 +18,10 @@ app = typer.Typer(
 @app.callback()
 def _commands() -> None:
     pass
+
+
+app.command(**runs.PASS_THROUGH)(runs.train)
+app.command(**runs.PASS_THROUGH)(runs.test)
 
 
 def main() -> None:

@@ -1,0 +1,104 @@
+"""Checks across the blocks of an option file, and against the disk. The options may still be malformed."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from atdsr.data.options import as_list
+from atdsr.options.problems import Problems
+from atdsr.options.translation import Registered, blocks_under
+
+_DATASET_PATH = re.compile(r"dataroot_(gt|lq)|meta_info_file")
+_RUN_PATH = re.compile(r"pretrain_network_.*|resume_state|(experiments|results)_root")
+
+
+def _block(values: Any, *location: str) -> dict[str, Any]:
+    for key in location:
+        values = values.get(key) if isinstance(values, dict) else None
+    return values if isinstance(values, dict) else {}
+
+
+def check_parts(options: dict[str, Any], problems: Problems, *, is_train: bool, our_model: bool) -> None:
+    """Whether the file has what its kind of run needs."""
+    datasets = _block(options, "datasets")
+    phases = ("train", "val") if is_train else ("test", "val")
+    for key in datasets:
+        if key.split("_")[0] not in phases or key.startswith("train_"):
+            usual = (
+                "'train', 'val' or 'val_...' in training" if is_train else "'test' or 'test_...' in a test"
+            )
+            problems.add(["datasets", key], f"must be called {usual}")
+    names = Counter(
+        str(block.get("name")) for at, block in blocks_under(options, "datasets") if at[1] != "train"
+    )
+    for name in (name for name, count in names.items() if count > 1):
+        problems.add(
+            ["datasets"], f"two sets have the name '{name}', so one's results would replace the other's"
+        )
+
+    if is_train:
+        if "train" not in datasets:
+            problems.add(["datasets", "train"], "is required for training")
+        elif our_model:
+            _check_batches(_block(datasets, "train"), problems)
+        if options.get("train") is None:
+            problems.add(["train"], "is required for training")
+    else:
+        if not datasets:
+            problems.add(["datasets"], "a test needs a set, such as 'test_1'")
+        if not _block(options, "path").get("pretrain_network_g"):
+            problems.add(["path", "pretrain_network_g"], "a test needs weights")
+    if (
+        our_model
+        and not is_train
+        and not any(_block(options, "val").get(key) for key in ("metrics", "save_img"))
+    ):
+        problems.add(["val"], "the test would produce nothing: set metrics or save_img")
+
+
+def _check_batches(dataset: dict[str, Any], problems: Problems) -> None:
+    if not (dataset.get("batch_size_per_gpu") or dataset.get("mini_batch_sizes")):
+        problems.add(["datasets", "train", "batch_size_per_gpu"], "is required for training")
+
+
+def named_paths(options: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
+    """Each path in the options, as the location of its block, the block and its key."""
+    blocks = [(at, block, _DATASET_PATH) for at, block in blocks_under(options, "datasets")]
+    for location, block, pattern in [*blocks, (("path",), _block(options, "path"), _RUN_PATH)]:
+        for key, value in block.items():
+            if value is not None and pattern.fullmatch(key):
+                yield location, block, key
+
+
+def expand_home(path: Any) -> Any:
+    """`~` spelt out, in one path or a list of them."""
+    if isinstance(path, list):
+        return [expand_home(item) for item in path]
+    return os.path.expanduser(path) if isinstance(path, str) else path  # noqa: PTH111 (never raises)
+
+
+def check_paths(
+    options: dict[str, Any], registered: Registered, problems: Problems, *, resuming: bool
+) -> None:
+    resuming = resuming or bool(_block(options, "path").get("resume_state"))
+    for location, block, key in named_paths(options):
+        if location[0] == "datasets":
+            # Another dataset's root need not be on a disk.
+            needed = registered.is_ours("dataset", block.get("type"))
+        else:
+            needed = key == "resume_state" or (key == "pretrain_network_g" and not resuming)
+        for path in as_list(block[key]) if needed else []:
+            if isinstance(path, str) and (reason := _why_missing(path)):
+                problems.add([*location, key], f"{path} {reason}")
+
+
+def _why_missing(path: str) -> str | None:
+    try:
+        os.stat(expand_home(path))  # noqa: PTH116 (Path would take "" for the working directory)
+    except (FileNotFoundError, NotADirectoryError):
+        return "does not exist"
+    except (OSError, ValueError) as error:
+        return f"cannot be read: {getattr(error, 'strerror', error)}"
+    return None

@@ -1,0 +1,202 @@
+"""Reading an option file: safe YAML, `base:` files and command-line overrides."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from atdsr.errors import AtdsrError
+
+MAX_FILE_BYTES = 1_000_000
+MAX_VALUES = 100_000
+
+# YAML 1.1 reads 2e-4 and 1.5e3 as text; YAML 1.2, and everyone who types them, as numbers.
+_EXPONENT = re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+# `name: 007` and `dataroot_gt: 2024-05-01` mean what was typed, not 7 and a date.
+_TEXT_KEY = re.compile(r"name|suffix|base|dataroot_\w+")
+_TAG = "tag:yaml.org,2002:"
+_GUESSED_TAGS = {_TAG + kind for kind in ("int", "float", "bool", "timestamp")}
+
+
+class _Loader(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for index, (key, value) in enumerate(node.value):
+            if not isinstance(key, yaml.ScalarNode) or key.tag == _TAG + "merge":
+                continue
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
+                )
+            seen.add(key.value)
+            if _TEXT_KEY.fullmatch(key.value) and value.tag in _GUESSED_TAGS:
+                value = yaml.ScalarNode(_TAG + "str", value.value)
+            node.value[index] = (yaml.ScalarNode(_TAG + "str", key.value), value)
+        return node
+
+    def construct_undefined(self, node: yaml.Node) -> Any:
+        problem = f"the tag {node.tag.replace(_TAG, '!!')} is not allowed: an option file holds only data"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_list(self, data: Iterable[Any]) -> yaml.SequenceNode:
+        return self.represent_sequence(_TAG + "seq", data, flow_style=True)
+
+
+_Loader.add_constructor(None, _Loader.construct_undefined)  # type: ignore[arg-type]
+_Dumper.add_representer(list, _Dumper.represent_list)
+for _class in (_Loader, _Dumper):
+    _class.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789."))
+
+
+@dataclass
+class OptionFile:
+    values: dict[str, Any]
+    anchors: set[str]
+    """Top-level keys that hold YAML anchors, and so may exist only to be repeated elsewhere."""
+
+
+def to_yaml(values: Any) -> str:
+    """Text that reads back as `values`."""
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+def read_options(path: str | Path, overrides: Iterable[str] = ()) -> OptionFile:
+    """The file on top of its `base:` files, with overrides such as `train:total_iter=100` applied."""
+    file = _read_with_bases(Path(path).expanduser(), ())
+    for override in overrides:
+        keys, value = parse_override(override)
+        _set(file.values, keys, value)
+    return file
+
+
+def parse_override(override: str) -> tuple[list[str], Any]:
+    path, equals, text = override.partition("=")
+    keys = [key.strip() for key in path.split(":")]
+    if not equals or not all(keys):
+        raise AtdsrError(f"--force_yml {override}: expected KEY:KEY=VALUE, such as train:total_iter=1000")
+    text = text.strip()
+    if text.lower() in ("", "~", "none", "null"):
+        return keys, None
+    quoted = text.startswith(("'", '"'))
+    # Only lists, mappings and single words are YAML, so that a path may hold '#', ': ' or '*'.
+    if quoted or (not _TEXT_KEY.fullmatch(keys[-1]) and re.fullmatch(r"[\[{!].*|[-+.\w]+", text, re.DOTALL)):
+        return keys, _parse(text, f"--force_yml {override}")[0]
+    return keys, text
+
+
+def _set(values: dict[str, Any], keys: list[str], value: Any) -> None:
+    for depth, key in enumerate(keys[:-1], start=1):
+        if values.get(key) is None:
+            values[key] = {}
+        values = values[key]
+        if not isinstance(values, dict):
+            raise AtdsrError(f"--force_yml {':'.join(keys)}: {':'.join(keys[:depth])} has no keys")
+    if value is None and keys[-1] in values:
+        del values[keys[-1]]
+    else:
+        values[keys[-1]] = value
+
+
+def _read_with_bases(path: Path, readers: tuple[Path, ...]) -> OptionFile:
+    if path.resolve() in [reader.resolve() for reader in readers]:
+        raise AtdsrError(f"{readers[-1]}: base: {path} leads back to this file")
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        subject = f"{readers[-1]}: base: {path}" if readers else path
+        raise AtdsrError(f"{subject}: cannot be read: {error.strerror}") from error
+    if len(content) > MAX_FILE_BYTES:
+        raise AtdsrError(f"{path}: is over {MAX_FILE_BYTES:,} bytes, so it is not an option file")
+    values, anchors = _parse(content, str(path))
+    if not isinstance(values, dict):
+        raise AtdsrError(f"{path}: is not an option file, which has lines such as 'name: my_run'")
+
+    bases = values.pop("base", None) or []
+    merged: dict[str, Any] = {}
+    for base in bases if isinstance(bases, list) else [bases]:
+        if not isinstance(base, str):
+            raise AtdsrError(f"{path}: base: must be a file name or a list of them")
+        inherited = _read_with_bases(path.parent / Path(base).expanduser(), (*readers, path))
+        merged = _merge(merged, inherited.values)
+        anchors |= inherited.anchors
+    return OptionFile(_merge(merged, values), anchors)
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    # The keys of one type of scheduler, dataset or network mean nothing to another.
+    if "type" in base and changes.get("type", base["type"]) != base["type"]:
+        return changes
+    merged = dict(base)
+    for key, value in changes.items():
+        if value is None and key in merged:
+            del merged[key]
+        elif isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = _merge(merged[key], value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def _parse(content: str | bytes, source: str) -> tuple[Any, set[str]]:
+    try:
+        document = yaml.load(content, _Loader)
+        values = _Unaliased(source)
+        return values.copy(document), _anchored_keys(content)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        context = f"{error.context}, " if error.context else ""
+        raise AtdsrError(f"{source}: {line}{context}{error.problem}") from error
+    except yaml.reader.ReaderError as error:
+        raise AtdsrError(
+            f"{source}: is not UTF-8 text: {error.reason} at position {error.position}"
+        ) from error
+    except RecursionError as error:
+        raise AtdsrError(f"{source}: is nested too deeply, or a block contains itself") from error
+    except AtdsrError:
+        raise
+    except (ValueError, KeyError) as error:  # PyYAML lets these through for `!!float fast` or `!!bool 2`.
+        raise AtdsrError(f"{source}: has a value that does not fit its tag: {error}") from error
+
+
+class _Unaliased:
+    """Copies a document so that no two blocks are one object, up to a size that aliases cannot multiply."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._count = 0
+
+    def copy(self, value: Any) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES:
+            raise AtdsrError(f"{self._source}: holds over {MAX_VALUES:,} values")
+        if isinstance(value, dict):
+            return {key: self.copy(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.copy(item) for item in value]
+        return value
+
+
+def _anchored_keys(content: str | bytes) -> set[str]:
+    """The top-level keys that have an anchor on or inside their value."""
+    keys: set[str] = set()
+    depth = nodes = 0
+    key = ""
+    for event in yaml.parse(content, yaml.SafeLoader):
+        if isinstance(event, yaml.NodeEvent):
+            if depth == 1:
+                key = getattr(event, "value", "") if nodes % 2 == 0 else key
+                nodes += 1
+            if event.anchor and not isinstance(event, yaml.AliasEvent):
+                keys.add(key)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+    return keys

@@ -1,0 +1,97 @@
+"""Running BasicSR's pipelines in this process, under the working directory."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from atdsr.errors import AtdsrError
+from atdsr.plugin.arguments import parse_arguments
+
+
+def train(argv: Sequence[str] | None = None) -> None:
+    """Train with BasicSR's flags, such as `["-opt", "run.yml"]`; by default those of the command line."""
+    _run("train", argv)
+
+
+def test(argv: Sequence[str] | None = None) -> None:
+    """Test, with the same flags."""
+    _run("test", argv)
+
+
+def print_errors_plainly() -> None:
+    """End with one message and no traceback on an `AtdsrError`, where no command of ours can catch it."""
+    default = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        # torch.distributed wraps whichever hook it finds, so this one may be called from there.
+        if isinstance(error, AtdsrError):
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            default(kind, error, traceback)
+
+    sys.excepthook = report
+
+
+def _run(job: str, argv: Sequence[str] | None) -> None:
+    args = parse_arguments(argv, is_train=job == "train", prog=f"atdsr {job}")
+    _require_basicsr()
+    from atdsr.plugin.entry import parse_options
+
+    pipeline = vars(import_module(f"basicsr.{job}"))
+    with _restored_afterwards(pipeline), _own_log():
+        pipeline["parse_options"] = lambda root, is_train: parse_options(root, is_train, args, pipeline)
+        pipeline[f"{job}_pipeline"](str(Path.cwd()))
+
+
+def _require_basicsr() -> None:
+    if find_spec("basicsr") is None:
+        remedy = (
+            "which cannot be built on Python 3.13 or newer: install atdsr under Python 3.11 or 3.12"
+            if sys.version_info >= (3, 13)
+            else "which is not installed: pip install basicsr==1.4.2"
+        )
+        raise AtdsrError(f"training and testing need BasicSR 1.4.2, {remedy}")
+    # Imported first, so that the hook registers the plugin before any of its modules is half imported.
+    basicsr = import_module("basicsr")
+    from atdsr.plugin import registrations
+
+    if not registrations.is_supported():
+        raise AtdsrError(
+            f"training and testing need BasicSR {registrations.SUPPORTED_VERSION}, but "
+            f"{basicsr.__path__[0]} is another version: run from a directory without it, or uninstall it"
+        )
+    registrations.register()  # Should the hook have failed, this raises what it only warned of.
+
+
+@contextmanager
+def _restored_afterwards(pipeline: dict[str, Any]) -> Iterator[None]:
+    """A run patches the pipeline's module, and the next one in this process must not inherit that."""
+    before = dict(pipeline)
+    try:
+        yield
+    finally:
+        pipeline.update(before)
+
+
+@contextmanager
+def _own_log() -> Iterator[None]:
+    """BasicSR sets its logger up once per process, so a second run would write in the first one's file."""
+    from basicsr.utils.logger import initialized_logger
+
+    def reset() -> None:
+        logger = logging.getLogger("basicsr")
+        for handler in list(logger.handlers):
+            logger.removeHandler(handler)
+            handler.close()
+        initialized_logger.pop("basicsr", None)
+
+    reset()
+    try:
+        yield
+    finally:
+        reset()
