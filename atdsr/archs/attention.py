@@ -1,0 +1,87 @@
+"""Self-attention within groups of pixels, as window and category attention both need it."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from atdsr.archs.config import BlockConfig
+from atdsr.archs.groups import Grouping, by_category, relative_offsets, window_shapes
+from atdsr.archs.ops import Linear
+
+# CUDA's fused kernels take head sizes that are multiples of 8, and at most this many groups a launch.
+_HEAD_MULTIPLE = 8
+_MOST_GROUPS = 65_535
+
+
+def attend(
+    qkv: Tensor, grouping: Grouping, heads: int, scale: Tensor | float, biases: Sequence[Tensor | None]
+) -> Tensor:
+    """Attention within each group. `biases` has a heads x length x length tensor for each table."""
+    rows = qkv.flatten(0, 2)
+    results = [
+        _attend_fused(rows, members, heads, scale, bias)
+        for members, bias in zip(grouping.members, biases, strict=True)
+    ]
+    result = results[0] if len(results) == 1 else torch.cat(results)
+    return result.index_select(0, grouping.places).unflatten(0, qkv.shape[:3])
+
+
+def _attend_fused(
+    rows: Tensor, members: Tensor, heads: int, scale: Tensor | float, bias: Tensor | None
+) -> Tensor:
+    head_size = rows.shape[1] // (3 * heads)
+    qkv = rows.index_select(0, members.flatten()).view(*members.shape, 3, heads, head_size)
+    if rows.is_cuda and head_size % _HEAD_MULTIPLE:
+        qkv = F.pad(qkv, (0, -head_size % _HEAD_MULTIPLE))
+    mask = None if bias is None else bias.to(qkv.dtype)[None]
+    results = []
+    for part in qkv.split(_MOST_GROUPS) if rows.is_cuda else [qkv]:
+        q, k, v = (tensor.transpose(1, 2) for tensor in part.unbind(2))
+        if isinstance(scale, Tensor):
+            results.append(F.scaled_dot_product_attention(q * scale.to(q.dtype), k, v, mask, scale=1.0))
+        else:
+            results.append(F.scaled_dot_product_attention(q, k, v, mask, scale=scale))
+    result = results[0] if len(results) == 1 else torch.cat(results)
+    return result[..., :head_size].transpose(1, 2).flatten(2).flatten(0, 1)
+
+
+class WindowAttention(nn.Module):
+    def __init__(self, config: BlockConfig, shifted: bool):
+        super().__init__()
+        self.heads, self.window, self.shifted = config.heads, config.window, shifted
+        self.scale = (config.dim // config.heads) ** -0.5
+        table = torch.empty((2 * config.window - 1) ** 2, config.heads)
+        self.relative_position_bias_table = nn.Parameter(nn.init.trunc_normal_(table, std=0.02))
+        self.proj = Linear(config.dim, config.dim, config.proj_bias)
+
+    def biases(self) -> list[Tensor]:
+        window, table = self.window, self.relative_position_bias_table
+        offsets = relative_offsets(window, table.device).flatten()
+        # One axis at a time: unlike a two-dimensional lookup, its gradient is quick and repeatable.
+        table = table.T.unflatten(1, (2 * window - 1, 2 * window - 1))
+        bias = table.index_select(2, offsets).index_select(1, offsets)
+        bias = bias.view(self.heads, window, window, window, window).transpose(2, 3)
+        return [
+            bias[:, :rows, :columns, :rows, :columns].reshape(self.heads, rows * columns, rows * columns)
+            for rows, columns in window_shapes(window, self.shifted)
+        ]
+
+    def forward(self, qkv: Tensor, windows: Grouping) -> Tensor:
+        return self.proj(attend(qkv, windows, self.heads, self.scale, self.biases()))
+
+
+class CategoryAttention(nn.Module):
+    def __init__(self, config: BlockConfig):
+        super().__init__()
+        self.heads, self.category_size = config.heads, config.category_size
+        self.scale = (config.dim // config.heads) ** -0.5
+        learned = config.edition == "cvpr"
+        self.logit_scale = nn.Parameter(torch.full((1, 1), math.log(10))) if learned else None
+        self.proj = Linear(config.dim, config.dim, config.qkv_bias)
+
+    def forward(self, qkv: Tensor, category: Tensor) -> Tensor:
+        scale = self.scale if self.logit_scale is None else self.logit_scale.clamp(max=math.log(100)).exp()
+        return self.proj(attend(qkv, by_category(category, self.category_size), self.heads, scale, [None]))

@@ -1,0 +1,75 @@
+"""Which pixels attend to each other: windows, shifted windows and categories."""
+
+from typing import NamedTuple
+
+import torch
+from einops import rearrange
+from torch import Tensor
+
+
+class Grouping(NamedTuple):
+    """Pixels, numbered through the whole batch, cut into groups."""
+
+    # One groups x length table of pixel numbers for each shape of group.
+    members: list[Tensor]
+    # Where each pixel's result lies when the tables are laid end to end.
+    places: Tensor
+
+
+def window_shapes(window: int, shifted: bool) -> list[tuple[int, int]]:
+    sides = (window, window // 2) if shifted else (window,)
+    return [(rows, columns) for rows in sides for columns in sides]
+
+
+def by_window(x: Tensor, window: int, shifted: bool) -> Grouping:
+    """Swin's windows, a table for each of `window_shapes`.
+
+    Swin rolls the image and masks the pixels that the roll brings together. That leaves half and
+    quarter windows along the borders, so here those are groups of their own, and nothing is masked.
+    """
+    batch, height, width, _ = x.shape
+    pixels = torch.arange(batch * height * width, device=x.device)
+
+    def runs(size: int, side: int) -> Tensor:
+        if side == window:
+            starts = torch.arange(size // window - int(shifted), device=x.device) * window
+            starts = starts + shifted * (window // 2)
+        else:
+            starts = torch.arange(2, device=x.device) * (size - side)
+        return starts[:, None] + torch.arange(side, device=x.device)
+
+    images = torch.arange(batch, device=x.device)[:, None, None, None, None] * (height * width)
+    members = []
+    for rows, columns in window_shapes(window, shifted):
+        numbers = images + runs(height, rows)[:, None, :, None] * width + runs(width, columns)[:, None]
+        members.append(numbers.flatten(0, 2).flatten(1))
+    order = torch.cat([table.flatten() for table in members])
+    return Grouping(members, torch.empty_like(pixels).scatter(0, order, pixels))
+
+
+def by_category(category: Tensor, size: int) -> Grouping:
+    """Each image's pixels in stable order of category; the last group is filled with its own mirror."""
+    batch, count = category.shape[0], category.shape[1] * category.shape[2]
+    size = torch.sym_min(size, count)
+    filled = (count + size - 1) // size * size
+    position = torch.arange(filled, device=category.device)
+    pixels = position[:count].expand(batch, count)
+    # Keys that never tie make the order stable in any runtime's sort.
+    order = (category.flatten(1) * count + pixels).argsort(dim=1)
+    images = torch.arange(batch, device=category.device)[:, None]
+    members = order.index_select(1, torch.minimum(position, 2 * count - 1 - position)) + images * count
+    places = torch.empty_like(order).scatter(1, order, pixels) + images * filled
+    return Grouping([members.view(-1, size)], places.flatten())
+
+
+def relative_offsets(window: int, device: torch.device | None = None) -> Tensor:
+    """Query minus key along one side of a window, counted from zero."""
+    side = torch.arange(window, device=device)
+    return side[:, None] - side + window - 1
+
+
+def relative_position_index(window: int) -> Tensor:
+    """The bias table's row for each pair of a window's pixels. Checkpoints store it."""
+    offsets = relative_offsets(window)
+    index = offsets[:, :, None, None] * (2 * window - 1) + offsets
+    return rearrange(index, "qr kr qc kc -> (qr qc) (kr kc)").contiguous()

@@ -1,0 +1,116 @@
+"""AKDT's norm and noise estimator, with their chains of linear maps folded into single matrices."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from atdsr.archs.base import Recordable
+from atdsr.archs.config import AKDTConfig
+from atdsr.archs.ops import Conv, convolve, full_precision, project, widened
+
+_EPSILON = 1e-5
+
+
+class Affine(NamedTuple):
+    """A linear map on pixels that has not been applied yet."""
+
+    weight: Tensor
+    bias: Tensor
+
+    @classmethod
+    def of(cls, conv: nn.Conv2d) -> Self:
+        weight = widened(conv.weight).flatten(1)
+        return cls(weight, weight.new_zeros(weight.shape[0]) if conv.bias is None else widened(conv.bias))
+
+    def after(self, first: "Affine | None") -> "Affine":
+        if first is None:
+            return self
+        with full_precision(self.weight):
+            return Affine(self.weight @ first.weight, self.weight @ first.bias + self.bias)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return project(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
+
+
+class ChannelNorm(nn.Module):
+    """A layer norm in two halves: scaling the pixels now, and a gain and bias for the next matrix."""
+
+    def __init__(self, dim: int, centred: bool):
+        super().__init__()
+        self.centred = centred
+        self.body = nn.ParameterDict({"weight": torch.ones(dim)})
+        if centred:
+            self.body["bias"] = torch.zeros(dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        deviations = x - x.mean(dim=-1, keepdim=True)
+        spread = widened(torch.linalg.vector_norm(deviations, dim=-1, keepdim=True))
+        scale = torch.rsqrt(spread * spread / x.shape[-1] + _EPSILON)
+        return (deviations if self.centred else x) * scale.to(x.dtype)
+
+    def fold_into(self, following: Affine) -> Affine:
+        weight, bias = following
+        if self.centred:
+            bias = bias + (weight * self.body["bias"]).sum(dim=1)
+        return Affine(weight * self.body["weight"], bias)
+
+
+class LearnableDilation(nn.Module):
+    """A softmax-weighted sum of dilated convolutions. The estimator folds the two 1x1 maps around it."""
+
+    def __init__(self, inputs: int, inner: int, dilations: tuple[int, ...]):
+        super().__init__()
+        self.dilations = dilations
+        self.input_conv = Conv(inputs, inner, 1, bias=False)
+        self.conv_layers = nn.ModuleList(Conv(inner, inner, bias=False) for _ in dilations)
+        self.combine_weights = nn.Parameter(torch.randn(len(dilations)))
+        self.output_conv = Conv(inner, inner, 1, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        shares = self.combine_weights.softmax(dim=0)
+        total = None
+        for conv, dilation, share in zip(self.conv_layers, self.dilations, shares, strict=True):
+            term = convolve(x, share * conv.weight, dilation=dilation)
+            total = term if total is None else total.add_(term)
+        assert total is not None
+        return total
+
+
+class NoiseEstimator(Recordable):
+    def __init__(self, config: AKDTConfig, dim: int, inputs: int, outputs: int):
+        super().__init__()
+        inner = int(dim * config.inner_ratio)
+        rates = {"noise_est_local": config.local_dilations, "noise_est_global": config.global_dilations}
+        for name, dilations in rates.items():
+            if dilations:
+                self.add_module(name, LearnableDilation(inputs, inner, dilations))
+        self.out_conv = Conv(inner * len(self.paths()), outputs, 1)
+
+    def paths(self) -> list[LearnableDilation]:
+        return [child for child in self.children() if isinstance(child, LearnableDilation)]
+
+    def forward(
+        self, scaled: Tensor, norm: ChannelNorm, first: Affine | None = None
+    ) -> tuple[Tensor, Affine]:
+        """Narrow features, and the map that would widen them to the estimate of `first(norm(x))`."""
+        paths = self.paths()
+        narrow = torch.cat(
+            [path(norm.fold_into(Affine.of(path.input_conv).after(first))(scaled)) for path in paths], dim=-1
+        )
+        weight, bias = Affine.of(self.out_conv)
+        with full_precision(weight):
+            parts = zip(weight.chunk(len(paths), dim=1), paths, strict=True)
+            weight = torch.cat([part @ Affine.of(path.output_conv).weight for part, path in parts], dim=1)
+        widen = Affine(weight, bias)
+        if self.record is not None:
+            self.record.update(response=widen(narrow), shares=self._shares())
+        return narrow, widen
+
+    def _shares(self) -> dict[int, float]:
+        """The weight of each dilation rate. Each path's weights sum to one."""
+        shares: dict[int, float] = {}
+        for path in self.paths():
+            for dilation, share in zip(path.dilations, path.combine_weights.softmax(0).tolist(), strict=True):
+                shares[dilation] = shares.get(dilation, 0.0) + share
+        return shares

@@ -1,0 +1,131 @@
+"""Operations on feature maps, which are batch x height x width x channels throughout the networks."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# On a CPU, work goes in pieces of about this many numbers, which stay in the cache between steps.
+CACHE_NUMBERS = 1 << 20
+
+
+def is_eager_cpu(x: Tensor) -> bool:
+    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def full_precision(x: Tensor) -> AbstractContextManager[object]:
+    """Suspend autocast, for sums over all pixels and for comparisons that choose."""
+    device = x.device.type
+    if device != "meta" and torch.is_autocast_enabled(device):
+        return torch.autocast(device, enabled=False)
+    return nullcontext()
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in float32 at the least."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None, dilation: int = 1) -> Tensor:
+    """A convolution that keeps the size; depthwise if the kernel has one input channel."""
+    padding, groups = weight.shape[-1] // 2 * dilation, x.shape[-1] // weight.shape[1]
+    return F.conv2d(x.permute(0, 3, 1, 2), weight, bias, 1, padding, dilation, groups).permute(0, 2, 3, 1)
+
+
+def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A matrix on every pixel."""
+    if is_eager_cpu(x):
+        # A CPU runs convolutions in oneDNN, which is up to twice as fast as its matrix products.
+        return convolve(x, weight[:, :, None, None], bias)
+    return F.linear(x, weight, bias)
+
+
+def project_each(x: Tensor, weights: Tensor, biases: Tensor | None = None) -> Tensor:
+    """Each image's own matrix on its pixels. A single matrix serves the whole batch."""
+    if weights.shape[0] == 1:
+        return project(x, weights[0], None if biases is None else biases[0])
+    out = x.flatten(1, 2) @ weights.mT
+    if biases is not None:
+        out = out + biases[:, None].to(out.dtype)
+    return out.unflatten(1, x.shape[1:3])
+
+
+def in_bands(step: Callable[[Tensor], Tensor], x: Tensor, widest: int) -> Tensor:
+    """`step(x)` for a step that treats each pixel alone and swells it to `widest` channels on the way."""
+    if not is_eager_cpu(x) or torch.is_grad_enabled():
+        return step(x)
+    rows = max(1, CACHE_NUMBERS // (x.shape[2] * widest))
+    bands = [step(band) for band in x.flatten(0, 1)[None].split(rows, dim=1)]
+    return torch.cat(bands, dim=1)[0].unflatten(0, x.shape[:2])
+
+
+def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool) -> Tensor:
+    """Extend a batch x channels x height x width image down and right, mirroring as often as needed."""
+    for axis in (2, 3):
+        size = image.shape[axis]
+        turn = 2 * size - 1 if repeat_edge else 2 * size - 2
+        period = 2 * size if repeat_edge else torch.sym_max(turn, 1)
+        position = torch.arange((size + multiple - 1) // multiple * multiple, device=image.device)
+        position = position - position // period * period
+        image = image.index_select(axis, torch.minimum(position, turn - position))
+    return image
+
+
+class Linear(nn.Linear):
+    """A matrix on every pixel, initialised as in Swin."""
+
+    def reset_parameters(self) -> None:
+        nn.init.trunc_normal_(self.weight, std=0.02)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return project(input, self.weight, self.bias) if input.ndim == 4 else super().forward(input)
+
+
+class Conv(nn.Conv2d):
+    def __init__(self, inputs: int, outputs: int, size: int = 3, *, bias: bool = True, groups: int = 1):
+        super().__init__(inputs, outputs, size, padding=size // 2, groups=groups, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return convolve(input, self.weight, self.bias)
+
+
+class PixelShuffle(nn.PixelShuffle):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous()
+
+
+class PixelUnshuffle(nn.PixelUnshuffle):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous()
+
+
+class Named(nn.ModuleDict):
+    """Modules in sequence, under the names that published checkpoints give them."""
+
+    def __init__(self, **modules: nn.Module):
+        super().__init__(modules)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for module in self.values():
+            x = module(x)
+        return x
+
+
+def halving(dim: int) -> nn.Module:
+    """One level down a U: half the size, twice the channels."""
+    return nn.Sequential(Conv(dim, dim // 2, bias=False), PixelUnshuffle(2))
+
+
+def doubling(dim: int) -> nn.Module:
+    """One level up a U: twice the size, half the channels."""
+    return nn.Sequential(Conv(dim, dim * 2, bias=False), PixelShuffle(2))
+
+
+def silence(conv: nn.Module) -> None:
+    """Make a convolution start as zero."""
+    for parameter in conv.parameters():
+        nn.init.zeros_(parameter)
