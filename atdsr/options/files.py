@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from atdsr.errors import AtdsrError
+from atdsr.options.translation import REPEATABLE_KEYS
 
 MAX_FILE_BYTES = 1_000_000
 MAX_VALUES = 100_000
@@ -28,7 +29,7 @@ class _Loader(yaml.SafeLoader):
         for index, (key, value) in enumerate(node.value):
             if not isinstance(key, yaml.ScalarNode) or key.tag == _TAG + "merge":
                 continue
-            if key.value in seen:
+            if key.value in seen and key.value not in REPEATABLE_KEYS:
                 raise yaml.MarkedYAMLError(
                     problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
                 )

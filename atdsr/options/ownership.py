@@ -21,9 +21,7 @@ def names_our_types(path: str | Path, overrides: Iterable[str], registered: Regi
             names += [(kind, value.strip()) for kind in OUR_TYPES]
     if not any(kind == "model" and name for kind, name in names):
         return True  # Likewise: it cannot run without a model_type.
-    return any(
-        registered.is_ours(kind, registered.translate(kind, name, our_model=False)) for kind, name in names
-    )
+    return any(registered.claims(kind, name) for kind, name in names)
 
 
 class _TextLoader(yaml.BaseLoader):

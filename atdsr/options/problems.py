@@ -61,9 +61,8 @@ def _keys_in_file(block: Any, location: Location, *, missing: bool) -> tuple[str
     """Pydantic's location without the names of union branches, which the user never wrote."""
     keys = []
     for position, key in enumerate(location, start=1):
-        if key in (
-            block if isinstance(block, dict) else range(len(block)) if isinstance(block, list) else ()
-        ):
+        written = range(len(block)) if isinstance(block, list) else block
+        if isinstance(written, dict | range) and key in written:
             block = block[key]
         elif not (missing and position == len(location)):
             continue

@@ -20,19 +20,26 @@ class Alias(NamedTuple):
     ours: str
     stock: bool = False
     """BasicSR has this type itself, so it is ours only in a run of our model."""
+    unread: tuple[str, ...] = ()
+    """Keys that their files carry in such a block and their code does not read."""
+    val: Mapping[str, Any] = {}
+    """What their model does whatever the `val` block says, as defaults for ours."""
 
 
 ALIASES = (
     Alias("model", "ATDModel", MODEL),
-    Alias("model", "ATDUNetModel", MODEL),
+    Alias("model", "ATDUNetModel", MODEL, val={"use_image": False}),
     Alias("model", "ImageCleanModel", MODEL),
     Alias("dataset", "Dataset_PairedImage", "PairedDataset"),
-    Alias("dataset", "Dataset_GaussianDenoising", "GaussianNoiseDataset"),
-    Alias("dataset", "Dataset_JPEGCAR", "JPEGDataset"),
+    Alias("dataset", "Dataset_GaussianDenoising", "GaussianNoiseDataset", unread=("filename_tmpl",)),
+    Alias("dataset", "Dataset_JPEGCAR", "JPEGDataset", unread=("filename_tmpl",)),
     Alias("dataset", "PairedImageDataset", "PairedDataset", stock=True),
     Alias("metric", "calculate_psnr", "psnr", stock=True),
     Alias("metric", "calculate_ssim", "ssim", stock=True),
 )
+
+# The ATD-U files give this key twice. It changes nothing in a run of our model, so the last may win.
+REPEATABLE_KEYS = ("dataset_enlarge_ratio",)
 
 
 @dataclass(frozen=True)
@@ -49,12 +56,17 @@ class Registered:
             return True
         return name in OUR_TYPES.get(kind, ()) and name not in self.others.get(kind, ())
 
-    def translate(self, kind: str, name: Any, *, our_model: bool) -> Any:
+    def alias(self, kind: str, name: Any, *, our_model: bool = False) -> Alias | None:
+        """The row of the table that applies to a type name. A fork's own `ATDModel` stays the fork's."""
         for alias in ALIASES:
             if (alias.kind, alias.theirs) == (kind, name) and self.is_ours(kind, alias.ours):
-                applies = our_model if alias.stock else name not in self.others.get(kind, ())
-                return alias.ours if applies else name
-        return name
+                return (
+                    alias if (our_model if alias.stock else name not in self.others.get(kind, ())) else None
+                )
+        return None
+
+    def claims(self, kind: str, name: Any) -> bool:
+        return self.is_ours(kind, name) or self.alias(kind, name) is not None
 
 
 class TypedBlock(NamedTuple):
@@ -98,10 +110,13 @@ def typed_blocks(values: dict[str, Any]) -> list[TypedBlock]:
 
 def translate(values: dict[str, Any], registered: Registered) -> None:
     """Replace the authors' type names by ours, in place."""
-    model = registered.translate("model", values.get("model_type"), our_model=False)
-    our_model = registered.is_ours("model", model)
+    our_model = registered.claims("model", values.get("model_type"))
     for typed in typed_blocks(values):
-        if typed.key in typed.block:
-            typed.block[typed.key] = registered.translate(typed.kind, typed.name, our_model=our_model)
-        if typed.kind == "dataset" and str(typed.block.get("dataroot_lq")).lower() == "none":
-            typed.block.pop("dataroot_lq", None)
+        if alias := registered.alias(typed.kind, typed.name, our_model=our_model):
+            typed.block[typed.key] = alias.ours
+            for key in alias.unread:
+                typed.block.pop(key, None)
+            if isinstance(values.get("val"), dict):
+                values["val"] = {**alias.val, **values["val"]}
+        if typed.kind == "dataset" and typed.block.get("dataroot_lq") in ("none", "None"):
+            del typed.block["dataroot_lq"]

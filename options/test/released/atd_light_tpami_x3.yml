@@ -1,0 +1,5 @@
+base: [../../base/test_sr.yml, ../../base/x3.yml]
+name: atd_light_tpami_x3
+network_g: {type: ATD, preset: atd_light_tpami}
+path:
+  pretrain_network_g: experiments/pretrained_models/tpami/102_ATD_light_SRx3_finetune.pth

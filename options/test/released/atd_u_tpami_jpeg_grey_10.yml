@@ -1,0 +1,12 @@
+base: ../../base/test_jpeg_grey.yml
+name: atd_u_tpami_jpeg_grey_10
+datasets:
+  test_Classic5: {quality_factor: 10}
+  test_LIVE1: {quality_factor: 10}
+  test_Urban100: {quality_factor: 10}
+network_g:
+  preset: atd_u_tpami
+path:
+  pretrain_network_g: experiments/pretrained_models/tpami/401_ATD_U_jpegcar_gray_q10.pth
+val:
+  use_image: false  # Its authors score the unrounded output.

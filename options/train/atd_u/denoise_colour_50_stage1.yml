@@ -1,0 +1,5 @@
+base: denoise_colour_15_stage1.yml
+name: atd_u_denoise_colour_50_stage1
+datasets:
+  train: {sigma_range: 50}
+  val: {sigma_test: 50}

@@ -1,0 +1,5 @@
+base: jpeg_grey_10_stage1.yml
+name: atd_u_jpeg_grey_30_stage1
+datasets:
+  train: {quality_factor: 30}
+  val: {quality_factor: 30}
