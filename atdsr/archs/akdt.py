@@ -13,7 +13,7 @@ from atdsr.archs.presets import resolve
 
 
 class Stage(nn.ModuleList):
-    def __init__(self, config: AKDTConfig, dim: int, heads: int, depth: int):
+    def __init__(self, config: AKDTConfig, dim: int, heads: int, depth: int) -> None:
         super().__init__(AKDTBlock(config, dim, heads) for _ in range(depth))
         self.use_checkpoint = config.use_checkpoint
 
@@ -27,7 +27,7 @@ class Stage(nn.ModuleList):
 class Transformer(nn.Module):
     """The U of four levels, which estimates what to add to the image."""
 
-    def __init__(self, config: AKDTConfig):
+    def __init__(self, config: AKDTConfig) -> None:
         super().__init__()
         dim, bias = config.dim, config.bias
 
@@ -64,7 +64,7 @@ class AKDT(Restorer):
     config: AKDTConfig
     repeats_edge: ClassVar[bool] = False
 
-    def __init__(self, **keys: Any):
+    def __init__(self, **keys: Any) -> None:
         super().__init__()
         config = resolve(keys, type="AKDT")
         assert isinstance(config, AKDTConfig)

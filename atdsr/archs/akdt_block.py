@@ -20,7 +20,7 @@ class ChannelAttention(nn.Module):
     projection is then one small matrix for each image.
     """
 
-    def __init__(self, config: AKDTConfig, dim: int, heads: int):
+    def __init__(self, config: AKDTConfig, dim: int, heads: int) -> None:
         super().__init__()
         self.heads, self.guided = heads, config.attention == "noise_guided"
         self.temperature = nn.Parameter(torch.ones(heads, 1, 1))
@@ -59,7 +59,7 @@ def _second_moments(source: Tensor) -> Tensor:
 
 
 class FeedForward(nn.Module):
-    def __init__(self, config: AKDTConfig, dim: int):
+    def __init__(self, config: AKDTConfig, dim: int) -> None:
         super().__init__()
         self.gate = config.gate
         hidden = int(dim * config.ffn_expansion_factor)
@@ -86,7 +86,7 @@ class FeedForward(nn.Module):
 
 
 class AKDTBlock(Layer):
-    def __init__(self, config: AKDTConfig, dim: int, heads: int):
+    def __init__(self, config: AKDTConfig, dim: int, heads: int) -> None:
         super().__init__()
         centred = config.LayerNorm_type == "WithBias"
         self.norm1 = ChannelNorm(dim, centred)

@@ -17,7 +17,7 @@ _HEAD_DIM = 64
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, config: BlockConfig, resi_connection: str):
+    def __init__(self, config: BlockConfig, resi_connection: str) -> None:
         super().__init__()
         self.residual_group = ATDBlock(config)
         self.conv = _closing_conv(config.dim, resi_connection)
@@ -32,7 +32,7 @@ class ATD(Restorer):
 
     config: ATDConfig
 
-    def __init__(self, **keys: Any):
+    def __init__(self, **keys: Any) -> None:
         super().__init__()
         config = resolve(keys, type="ATD")
         assert isinstance(config, ATDConfig)

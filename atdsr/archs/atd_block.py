@@ -18,7 +18,7 @@ from atdsr.archs.ops import Conv, Linear, Named
 
 
 class ConvFFN(nn.Module):
-    def __init__(self, config: BlockConfig):
+    def __init__(self, config: BlockConfig) -> None:
         super().__init__()
         width = config.hidden_dim + config.category_dim
         depthwise = Conv(width, width, config.kernel_size, bias=config.ffn_bias, groups=width)
@@ -34,7 +34,7 @@ class ConvFFN(nn.Module):
 
 
 class ATDLayer(Layer):
-    def __init__(self, config: BlockConfig, number: int):
+    def __init__(self, config: BlockConfig, number: int) -> None:
         super().__init__()
         self.config = config
         self.norm1 = nn.LayerNorm(config.dim)
@@ -90,7 +90,7 @@ class ATDLayer(Layer):
 
 
 class ATDBlock(nn.Module):
-    def __init__(self, config: BlockConfig):
+    def __init__(self, config: BlockConfig) -> None:
         super().__init__()
         self.config = config
         self.layers = nn.ModuleList(ATDLayer(config, number) for number in range(config.depth))

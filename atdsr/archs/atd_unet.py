@@ -19,7 +19,7 @@ class ATDUNet(Restorer):
 
     config: ATDUNetConfig
 
-    def __init__(self, **keys: Any):
+    def __init__(self, **keys: Any) -> None:
         super().__init__()
         config = resolve(keys, type="ATDUNet")
         assert isinstance(config, ATDUNetConfig)

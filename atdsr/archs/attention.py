@@ -45,11 +45,15 @@ def _attend_fused(
         else:
             results.append(F.scaled_dot_product_attention(q, k, v, mask, scale=scale))
     result = results[0] if len(results) == 1 else torch.cat(results)
-    return result[..., :head_size].transpose(1, 2).flatten(2).flatten(0, 1)
+    result = result[..., :head_size].transpose(1, 2)
+    if torch.compiler.is_exporting():
+        # The exporter swaps in an attention with other strides, which a view would not survive.
+        result = result.clone(memory_format=torch.contiguous_format)
+    return result.flatten(2).flatten(0, 1)
 
 
 class WindowAttention(nn.Module):
-    def __init__(self, config: BlockConfig, shifted: bool):
+    def __init__(self, config: BlockConfig, shifted: bool) -> None:
         super().__init__()
         self.heads, self.window, self.shifted = config.heads, config.window, shifted
         self.scale = (config.dim // config.heads) ** -0.5
@@ -74,7 +78,7 @@ class WindowAttention(nn.Module):
 
 
 class CategoryAttention(nn.Module):
-    def __init__(self, config: BlockConfig):
+    def __init__(self, config: BlockConfig) -> None:
         super().__init__()
         self.heads, self.category_size = config.heads, config.category_size
         self.scale = (config.dim // config.heads) ** -0.5

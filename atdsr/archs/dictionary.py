@@ -17,7 +17,7 @@ _LOG2_E = math.log2(math.e)
 class DictionaryAttention(Recordable):
     """Cross-attention from pixels to tokens, by cosine similarity."""
 
-    def __init__(self, config: BlockConfig):
+    def __init__(self, config: BlockConfig) -> None:
         super().__init__()
         self.edition = config.edition
         self.wq = Linear(config.dim, config.similarity_dim, config.qkv_bias)

@@ -1,6 +1,6 @@
 """Which pixels attend to each other: windows, shifted windows and categories."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from einops import rearrange
@@ -50,7 +50,7 @@ def by_window(x: Tensor, window: int, shifted: bool) -> Grouping:
 def by_category(category: Tensor, size: int) -> Grouping:
     """Each image's pixels in stable order of category; the last group is filled with its own mirror."""
     batch, count = category.shape[0], category.shape[1] * category.shape[2]
-    size = torch.sym_min(size, count)
+    size = cast(int, torch.sym_min(size, count))
     filled = (count + size - 1) // size * size
     position = torch.arange(filled, device=category.device)
     pixels = position[:count].expand(batch, count)

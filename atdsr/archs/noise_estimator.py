@@ -36,7 +36,7 @@ class Affine(NamedTuple):
 class ChannelNorm(nn.Module):
     """A layer norm in two halves: scaling the pixels now, and a gain and bias for the next matrix."""
 
-    def __init__(self, dim: int, centred: bool):
+    def __init__(self, dim: int, centred: bool) -> None:
         super().__init__()
         self.centred = centred
         self.body = nn.ParameterDict({"weight": torch.ones(dim)})
@@ -59,7 +59,7 @@ class ChannelNorm(nn.Module):
 class LearnableDilation(nn.Module):
     """A softmax-weighted sum of dilated convolutions. The estimator folds the two 1x1 maps around it."""
 
-    def __init__(self, inputs: int, inner: int, dilations: tuple[int, ...]):
+    def __init__(self, inputs: int, inner: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
         self.dilations = dilations
         self.input_conv = Conv(inputs, inner, 1, bias=False)
@@ -78,7 +78,7 @@ class LearnableDilation(nn.Module):
 
 
 class NoiseEstimator(Recordable):
-    def __init__(self, config: AKDTConfig, dim: int, inputs: int, outputs: int):
+    def __init__(self, config: AKDTConfig, dim: int, inputs: int, outputs: int) -> None:
         super().__init__()
         inner = int(dim * config.inner_ratio)
         rates = {"noise_est_local": config.local_dilations, "noise_est_global": config.global_dilations}

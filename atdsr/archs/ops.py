@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -66,7 +67,7 @@ def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool) -> Tensor:
     for axis in (2, 3):
         size = image.shape[axis]
         turn = 2 * size - 1 if repeat_edge else 2 * size - 2
-        period = 2 * size if repeat_edge else torch.sym_max(turn, 1)
+        period = 2 * size if repeat_edge else cast(int, torch.sym_max(turn, 1))
         position = torch.arange((size + multiple - 1) // multiple * multiple, device=image.device)
         position = position - position // period * period
         image = image.index_select(axis, torch.minimum(position, turn - position))
@@ -86,7 +87,9 @@ class Linear(nn.Linear):
 
 
 class Conv(nn.Conv2d):
-    def __init__(self, inputs: int, outputs: int, size: int = 3, *, bias: bool = True, groups: int = 1):
+    def __init__(
+        self, inputs: int, outputs: int, size: int = 3, *, bias: bool = True, groups: int = 1
+    ) -> None:
         super().__init__(inputs, outputs, size, padding=size // 2, groups=groups, bias=bias)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -106,7 +109,7 @@ class PixelUnshuffle(nn.PixelUnshuffle):
 class Named(nn.ModuleDict):
     """Modules in sequence, under the names that published checkpoints give them."""
 
-    def __init__(self, **modules: nn.Module):
+    def __init__(self, **modules: nn.Module) -> None:
         super().__init__(modules)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,0 +1,59 @@
+"""The fast networks against the literal ones."""
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from atdsr import archs
+from tests import reference
+from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_outputs_and_gradients(name):
+    net = scrambled(name).double()
+    image = picture(net, 2, 13, 18).requires_grad_()
+    output, expected = net(image), reference.forward(net, image)
+    torch.testing.assert_close(output, expected, atol=1e-9, rtol=0)
+    # This also fails if a parameter is left out of the graph, which would stall distributed training.
+    pairs = zip(gradients(net, output, image), gradients(net, expected, image), strict=True)
+    for ours, literal in pairs:
+        torch.testing.assert_close(ours, literal, atol=1e-7, rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", MAIN)
+def test_float32_outputs_and_gradients_at_a_size_that_goes_in_pieces(name):
+    net = scrambled(name)
+    image = picture(net, 2, 64, 80)
+    with torch.no_grad():
+        inferred = net(image)
+    output = net(image)
+    ours = torch.cat([gradient.flatten() for gradient in gradients(net, output)])
+    expected = reference.forward(net.double(), image.double())
+    literal = torch.cat([gradient.flatten() for gradient in gradients(net, expected)])
+    assert psnr(output, expected) > 100
+    assert psnr(inferred, expected) > 100
+    assert (ours - literal).norm() < 1e-4 * literal.norm()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 7), (2, 3), (4, 4), (17, 4)])
+@pytest.mark.parametrize("name", MAIN)
+def test_any_size(name, size):
+    net = scrambled(name).double()
+    image = picture(net, 1, *size)
+    with torch.no_grad():
+        output = net(image)
+        assert output.shape[2:] == (size[0] * net.config.scale, size[1] * net.config.scale)
+        torch.testing.assert_close(output, reference.forward(net, image), atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_macs_are_those_of_the_literal_network(name):
+    net = scrambled(name)
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        reference.forward(net, picture(net, 1, 13, 18))
+    assert archs.count_macs(net.config, 13, 18) == counter.get_total_flops() // 2
+
+
+def test_akdt_has_the_papers_macs():
+    assert archs.count_macs(archs.resolve("akdt"), 256, 256) / 2**30 == pytest.approx(56.15, rel=0.02)
