@@ -13,6 +13,8 @@ from pydantic import (
     model_validator,
 )
 
+from atdsr.options.problems import nearest
+
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -144,8 +146,21 @@ class TrainOptions(_Block):
         return self
 
 
+class _PsnrArguments(_Block):
+    crop_border: NonNegativeInt = 0
+    test_y_channel: bool = False
+    input_order: Literal["HWC"] = "HWC"
+
+
+class _SsimArguments(_PsnrArguments):
+    volumetric: bool = False
+
+
 class MetricOptions(BaseModel):
-    """A metric of BasicSR's registry. Every other key goes to its function."""
+    """A metric of BasicSR's registry. Every other key goes to its function.
+
+    `psnr` and `ssim` take `crop_border` and `test_y_channel`. `ssim` also takes `volumetric`, for SIDD.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -154,6 +169,17 @@ class MetricOptions(BaseModel):
 
     def arguments(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
+
+    @model_validator(mode="after")
+    def _check_our_arguments(self) -> Self:
+        schema = {"psnr": _PsnrArguments, "ssim": _SsimArguments}.get(self.type)
+        if schema is not None:
+            known = [*schema.model_fields, *MetricOptions.model_fields]
+            if unknown := [key for key in self.arguments() if key not in known]:
+                raise ValueError("; ".join(f"unknown key '{key}'; {nearest(key, known)}" for key in unknown))
+            for key, value in schema(**self.arguments()).model_dump(exclude_unset=True).items():
+                setattr(self, key, value)
+        return self
 
 
 class ValOptions(_Block):
@@ -167,6 +193,11 @@ class ValOptions(_Block):
     suffix: str | None = Field(None, description="Ends a test's image names. Left out, it is the run's name.")
     pbar: bool = Field(True, description="Draw a progress bar while testing on a terminal.")
     window_size: NonNegativeInt = Field(0, description="Pad inputs by reflection to a multiple of this.")
+    memory_gb: PositiveFloat | None = Field(
+        None,
+        description="An image that needs more memory than this is scored in tiles, and marked so. "
+        "Left out, it is the budget of `atdsr restore`.",
+    )
     rgb2bgr: bool = Field(True, description="Hand the metrics BGR images, as they expect; false hands RGB.")
     use_image: bool = Field(True, description="Score 8-bit images; false scores the unrounded output.")
     max_minibatch: int | None = Field(None, description="Has no effect.")

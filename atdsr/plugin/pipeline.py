@@ -1,0 +1,169 @@
+"""The helpers replaced in BasicSR's pipelines for a run of RestorationModel. The loops stay as they are."""
+
+import argparse
+import atexit
+import logging
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from basicsr.data import build_dataset
+from basicsr.models import build_model
+from basicsr.utils import init_tb_logger, init_wandb_logger, mkdir_and_rename
+from basicsr.utils.logger import initialized_logger
+from torch.utils.data import DataLoader
+
+from atdsr.data.stream import BatchPlan, SampleStream, stages_of
+from atdsr.errors import AtdsrError
+from atdsr.options.training import TrainOptions
+from atdsr.plugin.resume import continue_settings, find_start, refuse_to_archive
+from atdsr.training import ranks
+from atdsr.training.monitor import StepLogger
+from atdsr.training.supervision import supervised_batches
+
+logger = logging.getLogger("basicsr")
+
+_LOADER_KEYS = ("prefetch_mode", "pin_memory", "persistent_workers")
+
+
+def prepare_run(opt: dict[str, Any], args: argparse.Namespace, pipeline_globals: dict[str, Any]) -> None:
+    """Set up `pipeline_globals`, the namespace of BasicSR's train.py or test.py, for the run of `opt`."""
+    reset_logger()
+    if not opt["dist"] and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise AtdsrError(
+            "several processes were started, and would overwrite each other: add --launcher pytorch"
+        )
+    for dataset in opt["datasets"].values():
+        # BasicSR's `cpu` prefetcher hangs after a data error, and its other settings fail on a CPU or
+        # without workers. Our loader reads ahead, and pins memory for a GPU, by itself.
+        for key in _LOADER_KEYS:
+            dataset.pop(key, None)
+    if opt["is_train"]:
+        for name, ours in TrainingRun(opt).seams().items():
+            pipeline_globals[name] = _only_for(opt, ours, pipeline_globals.get(name))
+    else:
+        refuse_to_archive(Path(opt["path"]["results_root"]), [opt["path"].get("pretrain_network_g")])
+
+
+def _only_for(run: dict[str, Any], ours: Callable[..., Any], theirs: Any) -> Callable[..., Any]:
+    """A later run of another model, in the same process, gets BasicSR's own helper again."""
+    return lambda opt, *arguments: (ours if opt is run else theirs)(opt, *arguments)
+
+
+def reset_logger() -> None:
+    """The first `get_root_logger` call fixes its setup. After one at import time, a run would have no log."""
+    initialized_logger.pop("basicsr", None)
+    for handler in logger.handlers[:]:
+        logger.removeHandler(handler)
+        handler.close()
+
+
+class TrainingRun:
+    """Stands in for the pipeline's helpers, and for its sampler and loader."""
+
+    def __init__(self, opt: dict[str, Any]) -> None:
+        self.opt = opt
+        self.options = TrainOptions.model_validate(opt["train"])
+        self.state: dict[str, Any] | None = None
+        self.notes: list[str] = []  # there is no log yet when they come up
+        opt["batch_devices"] = max(opt["world_size"], 0 if opt["num_gpu"] == "auto" else opt["num_gpu"])
+
+    def seams(self) -> dict[str, Any]:
+        return {
+            "load_resume_state": self.load_resume_state,
+            "init_tb_loggers": self.init_tb_loggers,
+            "create_train_val_dataloader": self.create_loaders,
+            "build_model": self.build_model,
+            "MessageLogger": self.message_logger,
+        }
+
+    def load_resume_state(self, opt: dict[str, Any]) -> dict[str, Any] | None:
+        # One rank decides for all, so that they agree, and so that only its node needs the files.
+        state, self.notes = ranks.on_main(lambda: find_start(opt))
+        if state is None:
+            refuse_to_archive(Path(opt["path"]["experiments_root"]), [opt["path"].get("pretrain_network_g")])
+        else:
+            self.notes += continue_settings(opt, state["settings"])
+            self.state = {key: state[key] for key in ("iter", "samples")}
+        return state
+
+    def init_tb_loggers(self, opt: dict[str, Any]) -> Any:
+        """As BasicSR's, which however turns TensorBoard off for any name that contains "debug"."""
+        self.tb_logger = None
+        if opt["logger"]["use_tb_logger"] and opt["rank"] == 0:
+            folder = str(Path(opt["root_path"], "tb_logger", opt["name"]))
+            if "debug" in opt["name"] and self.state is None:
+                mkdir_and_rename(folder)
+            if (opt["logger"].get("wandb") or {}).get("project"):
+                init_wandb_logger(opt)
+            self.tb_logger = init_tb_logger(log_dir=folder)
+        return self.tb_logger
+
+    def create_loaders(self, opt: dict[str, Any], _: logging.Logger) -> tuple[Any, Any, list[Any], int, int]:
+        """One epoch of exactly the steps that are left. BasicSR's can end early, and repeat their crops."""
+        for note in self.notes:
+            logger.warning(note)
+        block = opt["datasets"]["train"]
+        datasets = {key: _build_dataset(key, dataset) for key, dataset in opt["datasets"].items()}
+        done = (self.state["iter"], self.state["samples"]) if self.state else (0, 0)
+        plan = BatchPlan(stages_of(block), opt["batch_devices"] * self.options.accumulation_steps, *done)
+        self.stream = SampleStream(
+            datasets.pop("train"),
+            plan,
+            opt["manual_seed"],
+            shuffle=block.get("use_shuffle", True),
+            mixing=self.options.mixing_augs,
+            rank=opt["rank"],
+            world_size=opt["world_size"],
+        )
+        self._describe_batches()
+        self.val_loaders = [DataLoader(dataset) for dataset in datasets.values()]
+        return self, self, self.val_loaders, 0, self.options.total_iter
+
+    def _describe_batches(self) -> None:
+        plan, devices, world_size = self.stream.plan, self.opt["batch_devices"], self.opt["world_size"]
+        batches = " then ".join(str(stage.device_batch * plan.batches_per_step) for stage in plan.stages)
+        logger.info(
+            f"Training on {len(self.stream.dataset)} images for {self.options.total_iter} steps, "
+            f"with an effective batch of {batches} on {world_size} device(s)."
+        )
+        if devices > world_size:
+            logger.warning(
+                f"This run was set up for {devices} devices and has {world_size}. Gradient accumulation "
+                f"keeps its effective batch of {batches}. Start it with torchrun to use several GPUs."
+            )
+        elif devices < world_size:
+            logger.warning(
+                f"This run began on {devices} device(s). Its batch is now divided among {world_size}."
+            )
+
+    def build_model(self, opt: dict[str, Any]) -> Any:
+        self.model = build_model(opt)
+        return self.model
+
+    def message_logger(self, opt: dict[str, Any], start_iter: int, tb_logger: Any) -> StepLogger:
+        return StepLogger(opt, start_iter, tb_logger, self.model, len(self.stream.dataset))
+
+    def set_epoch(self, epoch: int) -> None:
+        """The stream shuffles by itself."""
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        # The pipeline makes two iterators and drops the first. This one starts no workers until it is read.
+        batches = supervised_batches(self.model, self.stream, self.val_loaders, self.tb_logger)
+        # An error in the pipeline's loop leaves it suspended, and the interpreter would wait for its workers.
+        atexit.register(_close, weakref.ref(batches))
+        return batches
+
+
+def _close(reference: weakref.ref) -> None:
+    if (batches := reference()) is not None:
+        batches.close()
+
+
+def _build_dataset(key: str, block: dict[str, Any]) -> Any:
+    dataset = build_dataset({"name": key, **block})
+    if len(dataset) == 0:
+        raise AtdsrError(f"datasets.{key}: has no images")
+    return dataset

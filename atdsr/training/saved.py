@@ -1,0 +1,91 @@
+"""The files of a saved run, format version 1 (docs/runs.md).
+
+A checkpoint is `models/net_g_N.pth` and `training_states/N.state`. Each is written atomically, the state
+last, and deleted in the opposite order: a state on disk always has its weights.
+"""
+
+import re
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from atdsr.checkpoints import read_torch_file, write_torch_file
+from atdsr.errors import AtdsrError
+from atdsr.files import PARTIAL_SUFFIX
+
+FORMAT_VERSION = 1
+
+
+class IncompleteCheckpoint(AtdsrError):
+    """A checkpoint that an earlier one may stand in for."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+
+    def weights(self, label: int | str) -> Path:
+        return self.root / "models" / f"net_g_{label}.pth"
+
+    def state(self, step: int) -> Path:
+        return self.root / "training_states" / f"{step}.state"
+
+    def steps(self) -> list[int]:
+        """The steps that have a state, oldest first."""
+        names = (path.name for path in self.state(0).parent.glob("*.state"))
+        return sorted(int(name.split(".")[0]) for name in names if re.fullmatch(r"[0-9]+\.state", name))
+
+    def save_state(self, state: Mapping[str, Any], keep: int | None) -> None:
+        """Complete the checkpoint whose weights are written, then delete all but the newest `keep`."""
+        write_torch_file(self.state(state["iter"]), {"format_version": FORMAT_VERSION, **state})
+        for step in self.steps()[:-keep] if keep else []:
+            self.state(step).unlink()
+            self.weights(step).unlink(missing_ok=True)
+
+    def set_aside_after(self, step: int) -> Path | None:
+        """Move later checkpoints away, or the next `--auto_resume` would jump to the abandoned history."""
+        later = [other for other in self.steps() if other > step]
+        if not later:
+            return None
+        aside = Path(tempfile.mkdtemp(prefix=time.strftime("superseded_%Y%m%d_%H%M%S_"), dir=self.root))
+        for other in later:
+            for locate in (RunFolder.state, RunFolder.weights):
+                source, target = locate(self, other), locate(RunFolder(aside), other)
+                if source.exists():
+                    target.parent.mkdir(exist_ok=True)
+                    source.rename(target)
+        return aside
+
+    def remove_partial_files(self) -> None:
+        """What a kill in mid-save left behind."""
+        for folder in (self.weights(0).parent, self.state(0).parent):
+            for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                partial.unlink()
+
+
+def run_of(state_path: Path) -> RunFolder:
+    return RunFolder(state_path.resolve().parent.parent)
+
+
+def read_state(path: Path) -> dict[str, Any]:
+    """The state at `path`, with the content of its weights file under `weights`."""
+    state = _read(path)
+    version = state.get("format_version") if isinstance(state, dict) else None
+    if version is None:
+        raise AtdsrError(
+            f"{path}: is not a training state of RestorationModel. To go on from another trainer's run, "
+            "give its weights as path.pretrain_network_g, under a new name"
+        )
+    if version != FORMAT_VERSION:
+        raise AtdsrError(f"{path}: has format version {version}; this atdsr reads version {FORMAT_VERSION}")
+    return {**state, "weights": _read(run_of(path).weights(state["iter"]))}
+
+
+def _read(path: Path) -> Any:
+    try:
+        return read_torch_file(path)
+    except AtdsrError as error:
+        raise IncompleteCheckpoint(str(error)) from error
