@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from atdsr.archs.config import BlockConfig
+from atdsr.archs.cpu_attention import CpuAttention
 from atdsr.archs.groups import Grouping, by_category, relative_offsets, window_shapes
-from atdsr.archs.ops import Linear
+from atdsr.archs.ops import Linear, is_eager_cpu
 
 # CUDA's fused kernels take head sizes that are multiples of 8, and at most this many groups a launch.
 _HEAD_MULTIPLE = 8
@@ -17,26 +19,26 @@ _MOST_GROUPS = 65_535
 
 
 def attend(
-    qkv: Tensor, grouping: Grouping, heads: int, scale: Tensor | float, biases: Sequence[Tensor | None]
+    qkv: Tensor, grouping: Grouping, heads: int, scale: Tensor | float, biases: Sequence[Tensor] = ()
 ) -> Tensor:
-    """Attention within each group. `biases` has a heads x length x length tensor for each table."""
-    rows = qkv.flatten(0, 2)
-    results = [
-        _attend_fused(rows, members, heads, scale, bias)
-        for members, bias in zip(grouping.members, biases, strict=True)
-    ]
-    result = results[0] if len(results) == 1 else torch.cat(results)
-    return result.index_select(0, grouping.places).unflatten(0, qkv.shape[:3])
+    """Attention within each group. `biases` has a heads x keys x queries tensor for each table, or none."""
+    rows = qkv.flatten(0, 2).unflatten(1, (3, heads, -1))
+    # Float16 has too little range for the CPU path's softmax.
+    if is_eager_cpu(qkv) and qkv.dtype != torch.float16:
+        result = CpuAttention.apply(rows, grouping, scale, *biases)
+    else:
+        tables = zip_longest(grouping.members, biases)
+        results = [_attend_fused(rows, members, scale, bias) for members, bias in tables]
+        result = (results[0] if len(results) == 1 else torch.cat(results)).index_select(0, grouping.places)
+    return result.reshape(*qkv.shape[:3], -1)
 
 
-def _attend_fused(
-    rows: Tensor, members: Tensor, heads: int, scale: Tensor | float, bias: Tensor | None
-) -> Tensor:
-    head_size = rows.shape[1] // (3 * heads)
-    qkv = rows.index_select(0, members.flatten()).view(*members.shape, 3, heads, head_size)
+def _attend_fused(rows: Tensor, members: Tensor, scale: Tensor | float, bias: Tensor | None) -> Tensor:
+    head_size = rows.shape[-1]
+    qkv = rows.index_select(0, members.flatten()).view(*members.shape, *rows.shape[1:])
     if rows.is_cuda and head_size % _HEAD_MULTIPLE:
         qkv = F.pad(qkv, (0, -head_size % _HEAD_MULTIPLE))
-    mask = None if bias is None else bias.to(qkv.dtype)[None]
+    mask = None if bias is None else bias.mT.to(qkv.dtype).contiguous()[None]
     results = []
     for part in qkv.split(_MOST_GROUPS) if rows.is_cuda else [qkv]:
         q, k, v = (tensor.transpose(1, 2) for tensor in part.unbind(2))
@@ -63,7 +65,7 @@ class WindowAttention(nn.Module):
 
     def biases(self) -> list[Tensor]:
         window, table = self.window, self.relative_position_bias_table
-        offsets = relative_offsets(window, table.device).flatten()
+        offsets = relative_offsets(window, table.device).T.flatten()
         # One axis at a time: unlike a two-dimensional lookup, its gradient is quick and repeatable.
         table = table.T.unflatten(1, (2 * window - 1, 2 * window - 1))
         bias = table.index_select(2, offsets).index_select(1, offsets)
@@ -87,5 +89,7 @@ class CategoryAttention(nn.Module):
         self.proj = Linear(config.dim, config.dim, config.qkv_bias)
 
     def forward(self, qkv: Tensor, category: Tensor) -> Tensor:
-        scale = self.scale if self.logit_scale is None else self.logit_scale.clamp(max=math.log(100)).exp()
-        return self.proj(attend(qkv, by_category(category, self.category_size), self.heads, scale, [None]))
+        scale = (
+            self.scale if self.logit_scale is None else self.logit_scale[0, 0].clamp(max=math.log(100)).exp()
+        )
+        return self.proj(attend(qkv, by_category(category, self.category_size), self.heads, scale))

@@ -39,7 +39,8 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A matrix on every pixel."""
     if is_eager_cpu(x):
         # A CPU runs convolutions in oneDNN, which is up to twice as fast as its matrix products.
-        return convolve(x, weight[:, :, None, None], bias)
+        # Dilating a 1x1 kernel changes nothing, but makes PyTorch choose oneDNN on a single thread too.
+        return convolve(x, weight[:, :, None, None], bias, dilation=2)
     return F.linear(x, weight, bias)
 
 

@@ -1,0 +1,124 @@
+"""Attention within groups on a CPU, in pieces that stay in the cache.
+
+PyTorch's fused CPU kernel is slow for heads this narrow, and is not used at all once the bias needs
+a gradient. Here every product has the long side of the group as its rows, where BLAS is quickest,
+and the backward pass recomputes the scores in place of keeping them.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from atdsr.archs.groups import Grouping
+from atdsr.archs.ops import CACHE_NUMBERS, full_precision
+
+_LOG2_E = math.log2(math.e)
+# Powers of two within this range, and a group's sum of them, are normal numbers in float32 and bfloat16.
+_SAFE_EXPONENT = 100.0
+
+
+class _Piece(NamedTuple):
+    """Some groups of one table: their pixels, and where they lie with all tables laid end to end."""
+
+    table: int
+    members: Tensor
+    span: slice
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """groups x length x ..."""
+        return rows.index_select(0, self.members.flatten()).unflatten(0, self.members.shape)
+
+    def part_of(self, laid_out: Tensor) -> Tensor:
+        return laid_out[self.span].unflatten(0, self.members.shape)
+
+
+def _pieces(grouping: Grouping) -> Iterator[_Piece]:
+    start = 0
+    for table, members in enumerate(grouping.members):
+        for part in members.split(max(1, CACHE_NUMBERS // members.shape[1] ** 2)) if len(members) else ():
+            yield _Piece(table, part, slice(start, start + part.numel()))
+            start += part.numel()
+
+
+class _Softmax:
+    """The numerators of the softmax, keys x queries, in base two because that power is the cheapest."""
+
+    def __init__(self, qkv: Tensor, scale: float, biases: Sequence[Tensor]) -> None:
+        self.scale = scale * _LOG2_E
+        self.biases = [(bias * _LOG2_E).to(qkv.dtype) for bias in biases]
+        longest = torch.linalg.vector_norm(qkv[:, :2], dim=-1).amax(dim=0)
+        bound = self.scale * longest.prod(dim=0).max() + (self.biases[0].abs().max() if biases else 0)
+        # Subtracting each query's largest score only guards against overflow, so it can often be skipped.
+        self.guarded = not bound < _SAFE_EXPONENT
+
+    def __call__(self, q: Tensor, k: Tensor, table: int, head: int) -> Tensor:
+        if self.biases:
+            scores = torch.baddbmm(self.biases[table][head], k, q.mT, alpha=self.scale)
+        else:
+            scores = torch.baddbmm(q.new_empty(()), k, q.mT, beta=0, alpha=self.scale)
+        if self.guarded:
+            # The floor keeps out subnormal numbers, which stall some processors.
+            scores.sub_(scores.amax(dim=1, keepdim=True)).clamp_(min=-_SAFE_EXPONENT)
+        return scores.exp2_()
+
+
+class CpuAttention(torch.autograd.Function):
+    """`qkv` is pixels x 3 x heads x size; each bias is heads x keys x queries."""
+
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor, grouping: Grouping, scale: Tensor | float, *biases: Tensor) -> Tensor:
+        _, _, heads, size = qkv.shape
+        results = qkv.new_empty(sum(table.numel() for table in grouping.members), heads, size)
+        totals = qkv.new_empty(len(results), heads, 1)
+        with full_precision(qkv):
+            softmax = _Softmax(qkv, float(scale), biases)
+            for piece in _pieces(grouping):
+                count, length = piece.members.shape
+                sums, total = qkv.new_empty(heads, count, size, length), qkv.new_empty(heads, count, length)
+                for head, own in enumerate(piece.gather(qkv).unbind(3)):
+                    q, k, v = own.unbind(2)
+                    weights = softmax(q, k, piece.table, head)
+                    torch.sum(weights, dim=1, out=total[head])
+                    torch.bmm(v.mT, weights, out=sums[head])
+                piece.part_of(results).copy_(sums.div_(total[:, :, None]).permute(1, 3, 0, 2))
+                piece.part_of(totals).copy_(total.permute(1, 2, 0)[..., None])
+        result = results.index_select(0, grouping.places)
+        ctx.grouping, ctx.scale = grouping, float(scale)
+        ctx.save_for_backward(qkv, result, totals, *biases)
+        return result
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, result_grad: Tensor) -> tuple[Tensor | None, ...]:
+        qkv, result, totals, *biases = ctx.saved_tensors
+        grouping, (_, _, heads, size) = ctx.grouping, qkv.shape
+        order = torch.cat([table.flatten() for table in grouping.members])
+        # A pixel that also fills up a last group counts there as a key, but its result is dropped.
+        fillers = (grouping.places[order] != torch.arange(len(order))).nonzero().flatten()
+        upstream = result_grad.index_select(0, order).div_(totals).index_fill_(0, fillers, 0)
+        expected = (upstream * result.index_select(0, order)).sum(dim=-1).T.contiguous()
+        grads = qkv.new_empty(len(order), 3, heads, size)
+        bias_grads = [torch.zeros_like(bias, memory_format=torch.contiguous_format) for bias in biases]
+        with full_precision(qkv):
+            softmax = _Softmax(qkv, ctx.scale, biases)
+            for piece in _pieces(grouping):
+                count, length = piece.members.shape
+                piece_grads = qkv.new_empty(3, heads, count, size, length)
+                for head, own in enumerate(piece.gather(qkv).unbind(3)):
+                    (q, k, v), out_grad = own.unbind(2), piece.part_of(upstream)[:, :, head]
+                    weights = softmax(q, k, piece.table, head)
+                    torch.bmm(out_grad.mT, weights.mT, out=piece_grads[2, head])
+                    offset = piece.part_of(expected[head])[:, None]
+                    score_grads = torch.baddbmm(offset, v, out_grad.mT, beta=-1).mul_(weights)
+                    torch.bmm(k.mT, score_grads, out=piece_grads[0, head])
+                    torch.bmm(q.mT, score_grads.mT, out=piece_grads[1, head])
+                    if biases:
+                        bias_grads[piece.table][head] += score_grads.sum(dim=0)
+                piece.part_of(grads).copy_(piece_grads.permute(2, 4, 0, 1, 3))
+        qkv_grad = grads.index_select(0, grouping.places).index_add_(0, order[fillers], grads[fillers])
+        scale_grad = (qkv_grad[:, 0] * qkv[:, 0]).sum() if ctx.needs_input_grad[2] else None
+        qkv_grad[:, :2] *= ctx.scale
+        return qkv_grad, None, scale_grad, *bias_grads
