@@ -30,7 +30,7 @@ class Checkpoint:
     path: Path
     weights: dict[str, Tensor]
     param_key: str | None  # None if the file holds the tensors bare
-    settings: dict[str, Any]  # what the file says about its network; empty if it says nothing
+    settings: dict[str, Any]  # our `network_g` or traiNNer-redux's `metadata`; empty if it has neither
 
 
 def read_torch_file(path: str | Path) -> Any:
@@ -87,7 +87,7 @@ def _read_pth(path: Path) -> tuple[Mapping[Any, Any], Any]:
     content = read_torch_file(path)
     if not isinstance(content, Mapping):
         raise AtdsrError(f"{path}: holds a {type(content).__name__}, not named weights")
-    return content, content.get("network_g")
+    return content, content.get("network_g") or content.get("metadata")
 
 
 def _read_safetensors(path: Path) -> tuple[Mapping[Any, Any], Any]:
@@ -98,7 +98,6 @@ def _read_safetensors(path: Path) -> tuple[Mapping[Any, Any], Any]:
         raise AtdsrError(f"{path}: cannot be read as safetensors: {error}") from error
     header = header or {}
     try:
-        # "metadata" is where traiNNer-redux puts its network's arguments.
         return content, json.loads(header.get("network_g") or header.get("metadata") or "{}")
     except json.JSONDecodeError:  # other tools keep free text under that name
         return content, {}

@@ -8,6 +8,8 @@ from pathlib import Path
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from atdsr.archs import Restorer
+from atdsr.checkpoints.detection import describe, detect
 from atdsr.checkpoints.storage import Checkpoint, read_checkpoint
 from atdsr.errors import AtdsrError
 
@@ -27,6 +29,7 @@ class LoadReport:
     mismatched: dict[str, str]  # name -> both shapes; the network keeps its own values
     missing: list[str]  # in the network only
     unused: list[str]  # in the file only
+    other_settings: list[str]  # in no tensor, and not what the file was saved with
 
     @property
     def exact(self) -> bool:
@@ -43,7 +46,8 @@ class LoadReport:
 
     def __str__(self) -> str:
         source = f"{self.path} [{self.param_key or 'bare weights'}]"
-        return "\n  ".join([f"Loaded {len(self.loaded)} tensors from {source}", *self.differences()])
+        headline = f"Loaded {len(self.loaded)} tensors from {source}"
+        return "\n  ".join([headline, *self.differences(), *self.other_settings])
 
 
 def _some(names: Sequence[str], limit: int = 6) -> str:
@@ -80,13 +84,37 @@ def apply_checkpoint(net: nn.Module, checkpoint: Checkpoint, *, strict: bool = T
         mismatched,
         missing=[name for name in wanted if name not in offered],
         unused=[name for name in offered if name not in wanted],
+        other_settings=_other_settings(net, checkpoint),
     )
     if not report.exact and (strict or not _has_substance(loaded)):
         verdict = "does not fit" if _has_substance(loaded) else "has nothing in common with"
-        headline = f"{checkpoint.path}: {verdict} this {type(net).__name__}. Tensors:"
+        ours_named = describe(net.config) if isinstance(net, Restorer) else type(net).__name__
+        headline = f"{checkpoint.path}: {_holding(checkpoint)}{verdict} the network, {ours_named}. Tensors:"
         raise AtdsrError("\n  ".join([headline, *report.differences()]))
     net.load_state_dict({**state, **loaded, **resized})
     return report
+
+
+def _holding(checkpoint: Checkpoint) -> str:
+    try:
+        return f"holds {describe(detect(checkpoint).config)} and "
+    except AtdsrError:
+        return ""
+
+
+def _other_settings(net: nn.Module, checkpoint: Checkpoint) -> list[str]:
+    if not isinstance(net, Restorer) or not checkpoint.settings:
+        return []
+    try:
+        detection = detect(checkpoint)
+    except AtdsrError:
+        return []
+    theirs, ours = detection.config.network_g(), net.config.network_g()
+    return [
+        f"{key} is {ours.get(key, 'unset')} here, but the file was saved with {theirs[key]}"
+        for key, source in detection.sources.items()
+        if source == "metadata" and ours.get(key) != theirs[key]
+    ]
 
 
 def _learnt(state: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from atdsr.cli import runs
+from atdsr.cli import data, init, models, runs
 from atdsr.errors import AtdsrError
 
 app = typer.Typer(
@@ -20,8 +20,15 @@ def _commands() -> None:
     pass
 
 
+app.command()(init.init)
 app.command(**runs.PASS_THROUGH)(runs.train)
 app.command(**runs.PASS_THROUGH)(runs.test)
+app.command()(data.prepare)
+app.command()(data.score)
+app.command()(models.restore)
+app.command()(models.info)
+app.command()(models.explain)
+app.command()(models.export)
 
 
 def main() -> None:

@@ -2,12 +2,28 @@
 
 from torch import nn
 
+from atdsr.archs import AKDTConfig, ATDConfig, ATDUNetConfig
+
 GIB = 2**30
 # Fixed rather than taken from the free memory, so that the same command always gives the same picture.
 DEFAULT_MEMORY_GB = 2.0
 
 
 def bytes_per_pixel(net: nn.Module, scale: int) -> int:
-    """An upper estimate of a float32 forward pass's peak memory, per input pixel."""
-    width = max((p.shape[0] for p in net.parameters() if p.ndim == 4), default=64)
-    return 4 * (40 * min(width, 256) + 3 * 64 * scale**2)
+    """An upper estimate of a float32 forward pass's peak memory, per input pixel.
+
+    The factors count the maps that are alive at once; `scripts/check_restore_memory.py` measures the truth.
+    """
+    config = getattr(net, "config", None)
+    wide_head = 3 * 64 * scale**2
+    if isinstance(config, AKDTConfig):
+        numbers = 20 * config.dim
+    elif isinstance(config, ATDConfig | ATDUNetConfig):
+        block = config.blocks()[0] if isinstance(config, ATDConfig) else config.block(0, width_factor=2)
+        numbers = 14 * block.dim + 3 * block.hidden_dim + 5 * block.tokens
+        if isinstance(config, ATDConfig):
+            is_wide = config.upsampler in ("pixelshuffle", "nearest+conv")
+            numbers = max(numbers, 4 * block.dim + (wide_head if is_wide else 6 * config.in_chans * scale**2))
+    else:  # someone else's network, judged by the width of its first convolution
+        numbers = 24 * next((len(p) for p in net.parameters() if p.ndim == 4), 64) + wide_head
+    return 4 * numbers

@@ -1,0 +1,136 @@
+"""What a network sees in an image: the maps that its paper draws."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from atdsr.archs import AKDT, Restorer, recording
+from atdsr.archs.noise_estimator import NoiseEstimator
+from atdsr.checkpoints.detection import describe
+from atdsr.errors import AtdsrError
+from atdsr.imaging.color import drop_alpha, to_channels, to_float
+from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
+from atdsr.inference.tiling import evaluating, network_step
+
+_TOKENS_SHOWN = 6
+_LONGEST_SIDE = 512
+
+
+@dataclass
+class Explanation:
+    """Every map has the size of `image`, the part of the picture that the network was given."""
+
+    title: str
+    image: np.ndarray
+    categories: np.ndarray | None = None
+    heat_maps: dict[str, np.ndarray] = field(default_factory=dict)  # by caption
+    # estimator -> the (dilation, share) pairs of each of its paths
+    shares: dict[str, list[list[tuple[int, float]]]] = field(default_factory=dict)
+
+
+def explain(
+    net: Restorer,
+    pixels: np.ndarray,
+    *,
+    layer: int | None = None,
+    tokens: Sequence[int] = (),
+    centre: tuple[int, int] | None = None,
+) -> Explanation:
+    """ATD's categories and similarity maps at one layer, or AKDT's noise estimates and dilation shares.
+
+    A large picture is cropped about `centre` (x, y) rather than shrunk, which would change its noise.
+    """
+    fitting = math.isqrt(int(DEFAULT_MEMORY_GB * GIB) // bytes_per_pixel(net, net.config.scale))
+    image, where = _crop(drop_alpha(pixels), min(_LONGEST_SIDE, fitting), centre)
+    image = to_channels(to_float(image), net.config.in_channels)
+    explanation = Explanation(describe(net.config) + where, image)
+    names = _recordable(net)
+    if not names:
+        raise AtdsrError("this ablation has no dictionary or noise estimator to draw")
+    if isinstance(net, AKDT):
+        if layer is not None or tokens:
+            raise AtdsrError("AKDT has no dictionary, so there is no layer or token to choose")
+        _add_noise_estimates(explanation, net, names)
+    else:
+        _add_similarities(explanation, net, names, layer, tokens)
+    return explanation
+
+
+def _crop(image: np.ndarray, side: int, centre: tuple[int, int] | None) -> tuple[np.ndarray, str]:
+    height, width = image.shape[:2]
+    x, y = centre or (width // 2, height // 2)
+    if not (0 <= x < width and 0 <= y < height):
+        raise AtdsrError(f"the centre {x}, {y} is outside the image of {width}x{height}")
+    if max(height, width) <= side:
+        return image, ""
+    top, left = (max(0, min(middle - side // 2, size - side)) for middle, size in ((y, height), (x, width)))
+    part = image[top : top + side, left : left + side]
+    return part, f", {part.shape[1]}x{part.shape[0]} pixels from x={left}, y={top}"
+
+
+def _recordable(net: Restorer) -> list[str]:
+    with recording(net) as records:
+        return list(records)
+
+
+def _record(net: Restorer, names: Sequence[str], image: np.ndarray) -> dict[str, dict[str, Any]]:
+    """Only the named modules record: the maps of every layer at once would take gigabytes."""
+    with evaluating(net), ExitStack() as stack:
+        records = {name: stack.enter_context(recording(net.get_submodule(name)))[""] for name in names}
+        result = network_step(net)(torch.from_numpy(image).permute(2, 0, 1)[None])
+    if not result.isfinite().all():
+        raise AtdsrError("the network's result is not finite; its weights are at fault")
+    return records
+
+
+def _on_image(values: Tensor, net: Restorer, image: np.ndarray) -> np.ndarray:
+    """A height x width map of some level, which covers the padded image, on the image's own pixels."""
+    height, width = image.shape[:2]
+    multiple = net.config.size_multiple
+    factor = math.ceil(height / multiple) * multiple // len(values)
+    return values.cpu().numpy().repeat(factor, 0).repeat(factor, 1)[:height, :width]
+
+
+def _add_similarities(
+    explanation: Explanation, net: Restorer, names: list[str], layer: int | None, tokens: Sequence[int]
+) -> None:
+    layer = len(names) - 1 if layer is None else layer
+    if not 0 <= layer < len(names):
+        raise AtdsrError(f"layer must be from 0 to {len(names) - 1}, not {layer}")
+    record = _record(net, [names[layer]], explanation.image)[names[layer]]
+    similarity = record["similarity"][0]
+    count = similarity.shape[-1]
+    if strangers := [token for token in tokens if not 0 <= token < count]:
+        raise AtdsrError(f"token must be from 0 to {count - 1}, not {strangers[0]}")
+    explanation.title += f", layer {layer} of 0-{len(names) - 1}"
+    explanation.categories = _on_image(record["category"][0], net, explanation.image)
+    owned = np.bincount(explanation.categories.ravel(), minlength=count) / explanation.categories.size
+    for token in tokens or np.argsort(-owned, kind="stable")[:_TOKENS_SHOWN].tolist():
+        caption = f"token {token}: nearest for {owned[token]:.0%}"
+        explanation.heat_maps[caption] = _on_image(similarity[..., token], net, explanation.image)
+
+
+def _add_noise_estimates(explanation: Explanation, net: AKDT, names: list[str]) -> None:
+    # Names run transformer.<stage>.<block>.<attn or ffn>...; the first estimator stands for its stage.
+    firsts: dict[str, str] = {}
+    for name in names:
+        firsts.setdefault(name.split(".")[1], name)
+    records = _record(net, list(firsts.values()), explanation.image)
+    for stage, name in firsts.items():
+        response = records[name]["response"][0]
+        # A channel's mean is mostly its bias, which says nothing of the image.
+        strength = (response - response.mean(dim=(0, 1))).square().mean(dim=-1).sqrt()
+        explanation.heat_maps[stage] = _on_image(strength, net, explanation.image)
+    for name in names:
+        estimator = net.get_submodule(name)
+        assert isinstance(estimator, NoiseEstimator)
+        explanation.shares[" ".join(name.split(".")[1:4])] = [
+            list(zip(path.dilations, path.combine_weights.softmax(0).tolist(), strict=True))
+            for path in estimator.paths()
+        ]

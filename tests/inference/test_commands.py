@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from typer.testing import CliRunner
+
+import atdsr
+from atdsr.archs import count_macs
+from atdsr.cli.main import app
+from atdsr.errors import AtdsrError
+from atdsr.imaging.files import read_image, write_image
+from tests.inference.small import same_weights, small
+from tests.inference.test_pixels import noise
+
+
+@pytest.fixture(autouse=True)
+def net(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image("in/a.png", noise(70, 80, 3))
+    net = small("cvpr")
+    torch.save({"params_ema": net.state_dict()}, "net.pth")
+    return net
+
+
+def run(line):
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False).output
+
+
+def test_a_real_process_names_the_bad_file_exits_non_zero_and_imports_no_basicsr(tmp_path):
+    (tmp_path / "in/bad.jpg").write_text("not an image")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "atdsr",
+        "restore",
+        "in",
+        "-m",
+        "net.pth",
+        "-o",
+        "out",
+    ]
+    process = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
+    assert "torch" in imported and not {"basicsr", "torchvision", "torch._dynamo"} & imported
+    assert process.returncode == 1 and "in/bad.jpg" in process.stderr and "Traceback" not in process.stderr
+    assert read_image("out/a.png").pixels.shape == (140, 160, 3)
+
+
+def test_restore_passes_its_options_on():
+    output = run("restore in -m net.pth -o out --tile 64 --self-ensemble --set category_size=8 --device cpu")
+    assert "1 in tiles" in output
+    expected = atdsr.restore(
+        atdsr.load("net.pth", category_size=8), noise(70, 80, 3), tile=64, self_ensemble=True
+    )
+    np.testing.assert_array_equal(read_image("out/a.png").pixels, expected)
+    assert "1 skipped" in run("restore in -m net.pth -o out --skip-existing")
+    assert "Restored 1" in run("restore in -m net.pth -o out --overwrite")
+
+
+def test_info_names_the_source_of_each_setting(net):
+    text = run("info net.pth --set mean=[0.5,0.5,0.5]")
+    lines = {line.split(":")[0].strip(): line for line in text.splitlines()}
+    assert lines["category_size"].endswith("# published value") and lines["mean"].endswith("# override")
+    assert "params_ema" in lines["weights"]
+    assert atdsr.build(yaml.safe_load(text)["network_g"]).config == small("cvpr", mean=[0.5] * 3).config
+    facts = json.loads(run("info net.pth --json"))
+    assert (facts["edition"], facts["scale"], facts["macs"]) == ("cvpr", 2, count_macs(net.config, 256, 256))
+    assert facts["parameters"] == sum(parameter.numel() for parameter in net.parameters())
+
+
+@pytest.mark.parametrize("name", ["out.pth", "out.safetensors"])
+def test_export_keeps_weights_and_overrides(net, name):
+    run(f"export net.pth -o {name} --set category_size=8")
+    loaded = atdsr.load(name)
+    assert same_weights(loaded, net) and loaded.config.category_size == 8
+
+
+def test_explain_writes_a_picture():
+    assert "layer 0" in run("explain net.pth in/a.png -o why.png --layer 0 --token 1 --token 2 --centre 3 4")
+    assert read_image("why.png").pixels.shape[1] > 1000
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("export net.pth -o net.pth --overwrite", "is an input"),
+        ("explain net.pth in/a.png -o in/a.png --overwrite", "is an input"),
+        ("export net.pth -o in/a.png", "exists"),
+        ("export net.pth -o net.bin", "extension"),
+        ("info net.pth --set category_size", "KEY=VALUE"),
+        ("info missing.pth", "missing.pth"),
+        ("restore in -m net.pth -o out --device tpu", "device 'tpu'"),
+        ("restore in -m net.pth -o out --device cuda:99", "device 'cuda:99'"),
+        ("restore in -m net.pth -o out --memory-gb nan", "memory budget"),
+        ("restore in -m net.pth -o out --overwrite --skip-existing", "contradict"),
+    ],
+)
+def test_mistakes_get_a_message(line, message):
+    with pytest.raises(AtdsrError, match=message):
+        run(line)
