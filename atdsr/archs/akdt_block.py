@@ -38,8 +38,8 @@ class ChannelAttention(nn.Module):
         with full_precision(x):
             maps = torch.cat([to_qkv.weight, to_qkv.bias[:, None]], dim=1)
             q, k, v = maps.unflatten(0, (3, self.heads, -1))
-            moments = _second_moments(source)[:, None]
-            q_moments, k_moments = q @ moments, k @ moments
+            moments = maps[: 2 * x.shape[-1]] @ _second_moments(source)
+            q_moments, k_moments = moments.unflatten(1, (2, self.heads, -1)).unbind(1)
             q_scale = (q_moments * q).sum(dim=-1, keepdim=True).clamp(min=_LEAST_SQUARE).rsqrt()
             k_scale = (k_moments * k).sum(dim=-1, keepdim=True).clamp(min=_LEAST_SQUARE).rsqrt()
             cosines = (q_moments * q_scale) @ (k * k_scale).mT
@@ -53,7 +53,7 @@ class ChannelAttention(nn.Module):
 def _second_moments(source: Tensor) -> Tensor:
     """For each image, the mean over pixels of the outer product of [source, 1] with itself."""
     pixels = widened(source).flatten(1, 2)
-    means = pixels.mean(dim=1, keepdim=True)
+    means = pixels.sum(dim=1, keepdim=True) / pixels.shape[1]
     products = pixels.mT @ pixels / pixels.shape[1]
     return torch.cat([torch.cat([products, means.mT], dim=2), F.pad(means, (0, 1), value=1.0)], dim=1)
 

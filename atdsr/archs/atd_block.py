@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from atdsr.archs.attention import CategoryAttention, WindowAttention
 from atdsr.archs.base import Layer
 from atdsr.archs.config import BlockConfig
+from atdsr.archs.depthwise import DepthwiseConv
 from atdsr.archs.dictionary import (
     INITIAL_LOG_TEMPERATURE,
     DictionaryAttention,
@@ -14,14 +15,14 @@ from atdsr.archs.dictionary import (
     refine_by_threshold,
 )
 from atdsr.archs.groups import Grouping, by_window
-from atdsr.archs.ops import Conv, Linear, Named
+from atdsr.archs.ops import Linear, Named
 
 
 class ConvFFN(nn.Module):
     def __init__(self, config: BlockConfig) -> None:
         super().__init__()
         width = config.hidden_dim + config.category_dim
-        depthwise = Conv(width, width, config.kernel_size, bias=config.ffn_bias, groups=width)
+        depthwise = DepthwiseConv(width, config.kernel_size, bias=config.ffn_bias)
         self.fc1 = Linear(config.dim, config.hidden_dim, config.ffn_bias)
         self.dwconv = Named(depthwise_conv=nn.Sequential(depthwise, nn.GELU()))
         self.fc2 = Linear(width, config.dim, config.ffn_bias)

@@ -44,7 +44,7 @@ class ChannelNorm(nn.Module):
             self.body["bias"] = torch.zeros(dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        deviations = x - x.mean(dim=-1, keepdim=True)
+        deviations = x + x.sum(dim=-1, keepdim=True) / -x.shape[-1]
         spread = widened(torch.linalg.vector_norm(deviations, dim=-1, keepdim=True))
         scale = torch.rsqrt(spread * spread / x.shape[-1] + _EPSILON)
         return (deviations if self.centred else x) * scale.to(x.dtype)

@@ -48,9 +48,8 @@ def project_each(x: Tensor, weights: Tensor, biases: Tensor | None = None) -> Te
     """Each image's own matrix on its pixels. A single matrix serves the whole batch."""
     if weights.shape[0] == 1:
         return project(x, weights[0], None if biases is None else biases[0])
-    out = x.flatten(1, 2) @ weights.mT
-    if biases is not None:
-        out = out + biases[:, None].to(out.dtype)
+    pixels = x.flatten(1, 2)
+    out = pixels @ weights.mT if biases is None else torch.baddbmm(biases[:, None], pixels, weights.mT)
     return out.unflatten(1, x.shape[1:3])
 
 

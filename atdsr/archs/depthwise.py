@@ -1,0 +1,51 @@
+"""The FFN's depthwise convolution, with a quick gradient on a CPU."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from atdsr.archs.ops import Conv, convolve, is_eager_cpu
+
+# oneDNN has a fast weight gradient only for depthwise kernels up to this wide.
+_STRIP = 3
+
+
+class DepthwiseConv(Conv):
+    def __init__(self, channels: int, size: int, *, bias: bool) -> None:
+        super().__init__(channels, channels, size, bias=bias, groups=channels)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (is_eager_cpu(input) and torch.is_grad_enabled() and self.kernel_size[1] > _STRIP):
+            return super().forward(input)
+        return _InStrips.apply(input, self.weight.to(input.dtype), self.bias)
+
+
+class _InStrips(torch.autograd.Function):
+    """Computes the kernel's gradient a strip of columns at a time."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return convolve(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        channels, _, size, _ = weight.shape
+        out_grad = out_grad.contiguous()
+        weight_grad = torch.empty_like(weight)
+        for start in range(0, size, _STRIP):
+            start = min(start, size - _STRIP)
+            left = size // 2 - start
+            shifted = F.pad(x, (0, 0, left, _STRIP - 1 - left))
+            weight_grad[..., start : start + _STRIP] = torch.nn.grad.conv2d_weight(
+                shifted.permute(0, 3, 1, 2),
+                (channels, 1, size, _STRIP),
+                out_grad.permute(0, 3, 1, 2),
+                padding=(size // 2, 0),
+                groups=channels,
+            )
+        bias_grad = out_grad.sum(dim=(0, 1, 2)) if ctx.needs_input_grad[2] else None
+        return convolve(out_grad, weight.flip(2, 3)), weight_grad, bias_grad
