@@ -78,7 +78,7 @@ class Alignment:
 
 
 def _check_same_way_up(pair: Pair, gt: Header, lq: Header) -> None:
-    """Tags that differ are right if the partner was made from the upright image, and wrong if from the stored one."""
+    """Tags may differ if the partner was made from the upright image, but not if from the stored one."""
     first, second = _thumbnail(pair.gt.read()), _thumbnail(pair.lq.read())
     as_stored = [
         turn_upright(thumbnail, _UNDOING.get(header.orientation, header.orientation))

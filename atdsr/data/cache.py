@@ -35,7 +35,7 @@ class DecodedCache:
             self._size += size
         if budget and len(self._slots) < len(encoded):
             logger.warning(
-                f"{set_name}: {len(self._slots)} of {len(encoded)} images fit in cache_gb, and the others are "
+                f"{set_name}: {len(self._slots)} of {len(encoded)} images fit in cache_gb, and the rest are "
                 "decoded for every patch. If loading is slow, raise cache_gb or run `atdsr prepare`."
             )
         self._map_memory()

@@ -43,7 +43,10 @@ _JPEG_BLOCK = 16  # with halved chroma
 
 
 class RestorationDataset(Dataset[dict[str, Any]], ABC, Generic[Options]):
-    """Items hold `lq` and `gt` as float CHW RGB, and `lq_path` and `gt_path`: patches in training, else whole."""
+    """Items hold `lq` and `gt` as float CHW RGB, `lq_path` and `gt_path`.
+
+    In training they are patches. Otherwise they are whole images, and also have a `name`.
+    """
 
     options_class: type[Options]
 
@@ -66,7 +69,8 @@ class RestorationDataset(Dataset[dict[str, Any]], ABC, Generic[Options]):
             return self.sample(
                 index, self.options.gt_size, np.random.default_rng(int(torch.randint(2**62, ())))
             )
-        return self._item(self.pairs[index], *self._whole_images(self.pairs[index]))
+        pair = self.pairs[index]
+        return {**self._item(pair, *self._whole_images(pair)), "name": self._unique_name(index)}
 
     def sample(self, index: int, gt_size: int, rng: np.random.Generator) -> dict[str, Any]:
         """A training item that depends on the arguments alone. Images smaller than the patch are mirrored."""
@@ -78,7 +82,7 @@ class RestorationDataset(Dataset[dict[str, Any]], ABC, Generic[Options]):
             self.pairs[index], *self._patches(self.pairs[index], gt_size // self.scale, turn, rng)
         )
 
-    def image_name(self, index: int) -> str:
+    def _unique_name(self, index: int) -> str:
         """A relative name without extension, for tables and saved results, that no other item has."""
         stem = self.pairs[index].gt.stem
         return stem if self._stem_counts[stem.casefold()] == 1 else f"{stem}_{index}"
@@ -194,7 +198,7 @@ class GaussianNoiseDataset(RestorationDataset[GaussianNoiseOptions]):
     def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
         gt = self._cache.read(pair.gt)
         gt = self._cut(gt, *_random_corner(gt.shape[0], gt.shape[1], lq_size, rng), lq_size, turn)
-        levels = as_list(self.options.sigma_range or self.options.sigma_test or 0)
+        levels = as_list(self.options.sigma_range) or [self.options.sigma_test]
         if self.options.sigma_type == "random":
             return add_noise(gt, rng.uniform(levels[0], levels[1]), rng), gt
         return add_noise(gt, levels[rng.integers(len(levels))], rng), gt

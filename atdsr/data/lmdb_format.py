@@ -4,7 +4,6 @@ A record may be anything that OpenCV decodes. Ours are binary PPM or PGM, whose 
 row by row, so a patch is cut straight from the mapped file.
 """
 
-import os
 import re
 import threading
 from pathlib import Path
@@ -24,7 +23,6 @@ LONGEST_KEY = 511
 _INDEX_LINE = re.compile(r"(.+)\.\w+ \((\d+), ?(\d+), ?(\d+)\)(?: (\d+))?\s*")
 _RAW_HEADER = re.compile(rb"P([56])\n(\d+) (\d+)\n(255|65535)\n")
 _UNESCAPED = " !\"#$&'()*+,/:;<=>?@[\\]^`{|}"
-_FIRST_MAP_BYTES = 1 << 26
 # LMDB may leave its last few free pages unwritten.
 _UNWRITTEN_PAGES = 8
 
@@ -64,7 +62,7 @@ def encode_raw(pixels: np.ndarray) -> bytes:
 
 
 def view_raw(record: memoryview) -> np.ndarray | None:
-    """The pixels of a whole record from `encode_raw`, uncopied if they have 8 bits; None for any other record."""
+    """The pixels of a whole record from `encode_raw`, uncopied if 8-bit; None for any other record."""
     header = _RAW_HEADER.match(record)
     if not header:
         return None
@@ -107,34 +105,3 @@ def open_reader(folder: str) -> lmdb.Environment:
     if status.st_size < (environment.info()["last_pgno"] - _UNWRITTEN_PAGES) * environment.stat()["psize"]:
         raise AtdsrError(f"{folder}: {DATA_NAME} is cut short; copy or prepare the set again")
     return environment
-
-
-class LmdbWriter:
-    """Builds one database. `put` may be called from any thread."""
-
-    def __init__(self, folder: Path) -> None:
-        self._environment = lmdb.open(os.fspath(folder), map_size=_FIRST_MAP_BYTES, lock=False, sync=False)
-        self._index = (folder / INDEX_NAME).open("w", encoding="ascii", newline="\n")
-        self._lock = threading.Lock()
-
-    def put(self, key: str, record: bytes) -> None:
-        with self._lock:
-            while True:
-                try:
-                    with self._environment.begin(write=True) as transaction:
-                        transaction.put(key.encode("ascii"), record)
-                    return
-                except lmdb.MapFullError:
-                    self._environment.set_mapsize(2 * self._environment.info()["map_size"])
-
-    def list_in_index(self, entry: IndexEntry) -> None:
-        self._index.write(entry.line())
-
-    def sync(self) -> None:
-        self._environment.sync(True)
-        self._index.flush()
-        os.fsync(self._index.fileno())
-
-    def close(self) -> None:
-        self._environment.close()
-        self._index.close()

@@ -93,14 +93,14 @@ class DatasetOptions(_Block):
         0, description="Loader processes; 0 loads in the training process."
     )
     dataset_enlarge_ratio: PositiveInt = Field(
-        1, description="Repeats of the set in one of BasicSR's epochs."
+        1, description="Stock models only: repeats of the set in an epoch."
     )
-    prefetch_mode: Literal["cpu", "cuda"] | None = Field(None, description="BasicSR's prefetcher.")
-    num_prefetch_queue: PositiveInt = Field(
-        1, description="Length of the queue of BasicSR's `cpu` prefetcher."
+    prefetch_mode: Literal["cpu", "cuda"] | None = Field(
+        None, description="Stock models only: BasicSR's prefetcher."
     )
-    pin_memory: bool = Field(False, description="Load batches into page-locked memory, for a GPU.")
-    persistent_workers: bool = Field(False, description="Keep the loader's processes between epochs.")
+    num_prefetch_queue: PositiveInt = Field(1, description="Stock models only: the `cpu` prefetcher's queue.")
+    pin_memory: bool = Field(False, description="Stock models only: page-lock batches. Ours does on a GPU.")
+    persistent_workers: bool = Field(False, description="Stock models only: keep workers between epochs.")
 
     @classmethod
     def from_block(cls, block: Mapping[str, Any]) -> Self:

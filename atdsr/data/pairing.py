@@ -13,6 +13,8 @@ from atdsr.errors import AtdsrError
 from atdsr.imaging.files import IMAGE_SUFFIXES
 
 _SCALE_ENDING = re.compile(r"[-_ ]?x\d+$")
+_CLEAN_FOLDER = re.compile(r"(.*_)?(gt|hr|hq|clean|groundtruth|target)", re.IGNORECASE)
+_DEGRADED_FOLDER = re.compile(r"(.*_)?(lq|lr|noisy|input)(_.*|bic.*)?", re.IGNORECASE)
 _SIDD_CLEAN, _SIDD_NOISY = "GT_SRGB", "NOISY_SRGB"
 _EXTENSION = re.compile("(?:{})(?![^\\s,;])".format("|".join(map(re.escape, IMAGE_SUFFIXES))), re.IGNORECASE)
 _SHAPE_ENDING = re.compile(r"\s\([\d, ]+\)(?:\s+\d+)?$")
@@ -26,7 +28,7 @@ class Pair(NamedTuple):
 
 
 def open_degraded(root: str | Path, scale: int | None) -> Source:
-    """`open_source`, but of DIV2K's and Flickr2K's `X2`, `X3` and `X4` folders it takes the one for `scale`."""
+    """`open_source`, but of DIV2K's `X2`, `X3` and `X4` folders it takes the one for `scale`."""
     for name in (f"X{scale}", f"x{scale}"):
         if (folder := Path(root, name).expanduser()).is_dir():
             return open_source(folder)
@@ -45,6 +47,7 @@ def clean_images(source: Source, list_file: str | None = None) -> list[StoredIma
     elif holds_sidd_scenes(source):
         names = [name for name in source.names if _SIDD_NOISY not in name]
     else:
+        _refuse_mixed_folder(source)
         names = source.names
     return [StoredImage(source, name) for name in names]
 
@@ -70,6 +73,18 @@ def find_pairs(gt: Source, lq: Source, list_file: str | None = None, template: s
     orphans.sort(key=lambda path: path.rpartition("/")[2])
     refuse_if_any(orphans, f"these images have no single partner of the same name in {gt.root} and {lq.root}")
     return [Pair(image, StoredImage(lq, partners[image.name])) for image in images]
+
+
+def _refuse_mixed_folder(source: Source) -> None:
+    """Searched to any depth, the parent of `HR` and `LR` would pass its LR images off as clean."""
+    folders = {name.partition("/")[0] for name in source.names if "/" in name}
+    clean = sorted(filter(_CLEAN_FOLDER.fullmatch, folders))
+    degraded = sorted(filter(_DEGRADED_FOLDER.fullmatch, folders))
+    if clean and degraded:
+        raise AtdsrError(
+            f"{source.root}: holds degraded images too, in {degraded[0]}; "
+            f"give {source.path(clean[0])} as the clean images"
+        )
 
 
 def _rules(template: str, is_flat: bool) -> list[tuple[_Key, _Key]]:
@@ -122,7 +137,7 @@ def _listed_names(source: Source, list_file: str) -> list[str]:
         for prefix in prefixes:
             text = text if text in exact else text.removeprefix(prefix)
         extensions = list(_EXTENSION.finditer(text))
-        # Whatever follows the name is a shape or a label. A second name would be a partner, which we go by name for.
+        # A shape or a label may follow the name. A second name may not: partners are found by name alone.
         stem = text[: extensions[0].start()] if len(extensions) == 1 else text
         name = text if text in exact else by_stem.get(_loose(stem))
         if name:

@@ -1,4 +1,4 @@
-"""Image files to pixels. Pillow reads headers and 8-bit images; OpenCV reads deeper ones, which Pillow narrows."""
+"""Image files to pixels. Pillow reads headers and 8-bit images, and OpenCV the 16-bit ones."""
 
 import io
 from collections.abc import Iterator
@@ -58,10 +58,10 @@ def decode(file: BinaryIO, name: str) -> Picture:
             pixels, profile = _cmyk_to_srgb(image, profile), None
         else:
             pixels = _decode_with_pillow(image, header)
-        # Both libraries turn a TIFF themselves. A PNG may keep its EXIF after the pixels, unseen by the header.
+        # Both libraries turn a TIFF themselves. A PNG's EXIF may follow the pixels, unseen by the header.
         if image.format != "TIFF":
             pixels = turn_upright(pixels, _orientation(image.getexif()))
-        return Picture(np.require(pixels, requirements="CW"), profile)
+        return Picture(np.require(pixels, requirements=("C", "W")), profile)
 
 
 def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -88,7 +88,7 @@ def _naming_damage(name: str) -> Iterator[None]:
 
 
 def _open(file: BinaryIO, name: str) -> ImageFile.ImageFile:
-    """`Image.open`, but with our pixel limit: Pillow's is a process-wide setting, below some cameras' size."""
+    """`Image.open`, but with our pixel limit: Pillow's is process-wide, and below some cameras' size."""
     Image.preinit()
     file.seek(0)
     start = file.read(16)
@@ -101,7 +101,7 @@ def _open(file: BinaryIO, name: str) -> ImageFile.ImageFile:
             image = factory(file, "")
             if image.width * image.height > MAX_PIXELS:
                 raise AtdsrError(
-                    f"{name}: {image.width}x{image.height} is over the limit of {MAX_PIXELS // 10**6} megapixels"
+                    f"{name}: {image.width}x{image.height} is over the {MAX_PIXELS // 10**6}-megapixel limit"
                 )
             return image
     raise AtdsrError(f"{name}: " + ("damaged, or not an image" if start else "the file is empty"))
@@ -164,7 +164,7 @@ def _is_grey(image: ImageFile.ImageFile) -> bool:
 
 
 def _orientation(exif: Image.Exif) -> int:
-    orientation = exif.get(ExifTags.Base.Orientation)
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
     return int(orientation) if orientation in range(1, 9) else 1
 
 

@@ -71,7 +71,7 @@ def read_header(path: str | Path) -> Header:
 
 
 def write_image(path: str | Path, pixels: np.ndarray, icc_profile: bytes | None = None) -> None:
-    """Write atomically, in the format of the extension. A format that would lose depth or alpha is refused."""
+    """Write atomically, in the format of the extension. One that would lose depth or alpha is refused."""
     data = encode(pixels, str(path), icc_profile)
     with atomic_write(path) as file:
         file.write(data)

@@ -54,7 +54,7 @@ def ssim(
 ) -> float:
     """Structural similarity under an 11x11 Gaussian window, averaged over the channels.
 
-    `volumetric` is MATLAB's `ssim` on a colour array, which SIDD's published figures use: the window also runs
+    `volumetric` is MATLAB's `ssim` on a colour array, as in SIDD's published figures: the window also runs
     across the channels, and over the edges, which are repeated.
     """
     first, second = _cropped_pair(img, img2, crop_border, input_order, smallest=1 if volumetric else _WINDOW)
@@ -77,7 +77,7 @@ def convention_name(
     grey: bool = False,
     bits: int | None = 8,
 ) -> str:
-    """The words to print beside a score, such as "luma, 8-bit, border 4". `bits` is None for unrounded floats."""
+    """The words beside a score, such as "luma, 8-bit, border 4". `bits` is None for unrounded floats."""
     parts = [
         "grey" if grey else "luma" if test_y_channel else "RGB",
         f"{bits}-bit" if bits else "unrounded",
@@ -127,7 +127,7 @@ def _levels(pixels: np.ndarray, is_luma: bool) -> np.ndarray:
 
 
 def _similarity_map(x: np.ndarray, y: np.ndarray, blur: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Written in x + y and x - y, SSIM takes four blurs instead of five, and both its factors take one form."""
+    """Written in x + y and x - y, SSIM takes four blurs, not five, and both its factors have one form."""
     sum_mean, sum_variance = _squared_mean_and_variance(x + y, blur)
     difference_mean, difference_variance = _squared_mean_and_variance(x - y, blur)
     sum_mean += 2 * _C1

@@ -19,7 +19,7 @@ def trim_to_multiple(pixels: np.ndarray, scale: int) -> np.ndarray:
 
 
 def shrink(pixels: np.ndarray, scale: int) -> np.ndarray:
-    """The benchmarks' LR image of uint8 or uint16 pixels, bit for bit. Sides are trimmed to multiples first."""
+    """The benchmarks' LR image of uint8 or uint16 pixels, bit for bit. Sides are first trimmed to fit."""
     return shrink_region(pixels, scale, 0, 0, pixels.shape[0] // scale, pixels.shape[1] // scale)
 
 

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +36,7 @@ class ImageScore:
 
 @dataclass(frozen=True)
 class SetReport:
-    """One set's scores. `conventions` names each metric's; `paper` may hold a figure for each, and a `note`."""
+    """One set's scores. `conventions` names each metric's; `paper` may hold their figures and a `note`."""
 
     name: str
     conventions: Mapping[str, str]
@@ -94,6 +96,13 @@ def summary_table(reports: Sequence[SetReport]) -> str:
         width = max(3, *map(len, column))
         column[:] = [cell.ljust(width) for cell in (column[0], "-" * width, *column[1:])]
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+
+
+def as_json_text(report: SetReport) -> str:
+    images = [{"name": image.name, **image.scores} for image in report.images]
+    content = {**report.means(), "conventions": dict(report.conventions), "images": images}
+    # JSON has no word for the infinite PSNR of equal images, but its readers take this number for it.
+    return re.sub(r"Infinity(?=,?$)", "1e999", json.dumps(content, indent=2), flags=re.MULTILINE)
 
 
 def format_score(score: float | None) -> str:
