@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from atdsr.cli import data, init, models, runs
+from atdsr.allocator import reuse_freed_memory
+from atdsr.cli import data, demo, init, models, runs
 from atdsr.errors import AtdsrError
 
 app = typer.Typer(
@@ -20,6 +21,7 @@ def _commands() -> None:
     pass
 
 
+app.command()(demo.demo)
 app.command()(init.init)
 app.command(**runs.PASS_THROUGH)(runs.train)
 app.command(**runs.PASS_THROUGH)(runs.test)
@@ -32,6 +34,7 @@ app.command()(models.export)
 
 
 def main() -> None:
+    reuse_freed_memory()
     try:
         app(prog_name="atdsr")
     except AtdsrError as error:

@@ -1,0 +1,16 @@
+"""Keeping freed memory for reuse. Commands ask for this; importing the library never does."""
+
+import ctypes
+import platform
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_MOST_KEPT_BYTES = 2**31 - 1
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and faulting the next one in can double a run's time."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
