@@ -87,9 +87,9 @@ def parse_override(override: str) -> tuple[list[str], Any]:
     text = text.strip()
     if text.lower() in ("", "~", "none", "null"):
         return keys, None
-    quoted = text.startswith(("'", '"'))
-    # Only lists, mappings and single words are YAML, so that a path may hold '#', ': ' or '*'.
-    if quoted or (not _TEXT_KEY.fullmatch(keys[-1]) and re.fullmatch(r"[\[{!].*|[-+.\w]+", text, re.DOTALL)):
+    # Only what is quoted, bracketed, tagged or one word is YAML, so that a path may hold '#', ': ' or '*'.
+    is_word = re.fullmatch(r"[-+.\w]+", text) and not _TEXT_KEY.fullmatch(keys[-1])
+    if is_word or text.startswith(("'", '"', "[", "{", "!!")):
         return keys, _parse(text, f"--force_yml {override}")[0]
     return keys, text
 

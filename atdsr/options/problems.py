@@ -1,7 +1,10 @@
 """Collecting what is wrong with an option file, so that one message names all of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from difflib import get_close_matches
+from functools import reduce
+from operator import getitem
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -41,12 +44,17 @@ class Problems:
             return schema.model_validate(block).model_dump(mode="json", by_alias=True)
         except ValidationError as error:
             by_key: dict[tuple[str | int, ...], dict[str, None]] = {}
+            known = deepcopy(block)
             for fault in error.errors():
                 keys = _keys_in_file(block, fault["loc"], missing=fault["type"] == "missing")
                 by_key.setdefault(keys, {})[_describe(schema, fault)] = None
+                if fault["type"] == "extra_forbidden" and keys:
+                    reduce(getitem, keys[:-1], known).pop(keys[-1], None)
             # A value that fits no branch of a union fails once for each.
             for keys, messages in by_key.items():
                 self.add([*location, *keys], "; or ".join(messages))
+            if known != block:  # A block's own contradictions are sought only once all its keys pass.
+                self.validate(schema, known, location)
             return None
 
     def raise_any(self, source: object) -> None:

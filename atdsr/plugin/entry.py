@@ -26,9 +26,12 @@ from atdsr.plugin.registrations import registered
 
 Parsed = tuple[dict[str, Any], argparse.Namespace]
 
+_ORIGINALS = "_before_atdsr"
+
 
 def parse_if_ours(root_path: str, is_train: bool, pipeline: dict[str, Any]) -> Parsed | None:
     """What BasicSR's `parse_options` returns, or None for a file that names none of our types."""
+    undo_patches(pipeline)
     peeked = peek_arguments()
     if peeked.opt is None or not names_our_types(peeked.opt, peeked.force_yml, registered()):
         return None
@@ -64,13 +67,20 @@ def parse_options(
             dataset["scale"] = opt["scale"]
     _lay_out_folders(opt)
 
+    before = dict(pipeline)
     if names.is_ours("model", opt["model_type"]):
         prepare_run(opt, args, pipeline)
     else:
         other_models.prepare_run(opt, pipeline)
     _keep_root(root_path, pipeline)
     _store_options(resolved, opt, Path(args.opt).name, pipeline)
+    pipeline[_ORIGINALS] = {name: value for name, value in before.items() if pipeline[name] is not value}
     return opt, args
+
+
+def undo_patches(pipeline: dict[str, Any]) -> None:
+    """A run patches its pipeline's module, and the next one in this process must not inherit that."""
+    pipeline.update(pipeline.pop(_ORIGINALS, {}))
 
 
 def _seed(opt: dict[str, Any]) -> None:

@@ -48,7 +48,7 @@ def _removed_module_supplied() -> Iterator[None]:
 
 def _register() -> None:
     try:
-        import_module("atdsr.plugin.registrations").register()
+        import_module("atdsr.plugin.registrations")
     except Exception as error:
         # Whoever imports BasicSR may not be using this plugin, so its failure must not stop them.
         warnings.warn(f"atdsr could not register with BasicSR: {error!r}", stacklevel=2)

@@ -1,9 +1,7 @@
 """Running BasicSR's pipelines in this process, under the working directory."""
 
-import logging
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,7 +26,6 @@ def print_errors_plainly() -> None:
     default = sys.excepthook
 
     def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        # torch.distributed wraps whichever hook it finds, so this one may be called from there.
         if isinstance(error, AtdsrError):
             print(f"error: {error}", file=sys.stderr)
         else:
@@ -40,12 +37,18 @@ def print_errors_plainly() -> None:
 def _run(job: str, argv: Sequence[str] | None) -> None:
     args = parse_arguments(argv, is_train=job == "train", prog=f"atdsr {job}")
     _require_basicsr()
-    from atdsr.plugin.entry import parse_options
+    from atdsr.plugin.entry import parse_options, undo_patches
+    from atdsr.plugin.pipeline import reset_logger
 
     pipeline = vars(import_module(f"basicsr.{job}"))
-    with _restored_afterwards(pipeline), _own_log():
-        pipeline["parse_options"] = lambda root, is_train: parse_options(root, is_train, args, pipeline)
+    before = pipeline["parse_options"]
+    pipeline["parse_options"] = lambda root, is_train: parse_options(root, is_train, args, pipeline)
+    try:
         pipeline[f"{job}_pipeline"](str(Path.cwd()))
+    finally:
+        pipeline["parse_options"] = before
+        undo_patches(pipeline)
+        reset_logger()  # Closes the run's log file.
 
 
 def _require_basicsr() -> None:
@@ -56,7 +59,6 @@ def _require_basicsr() -> None:
             else "which is not installed: pip install basicsr==1.4.2"
         )
         raise AtdsrError(f"training and testing need BasicSR 1.4.2, {remedy}")
-    # Imported first, so that the hook registers the plugin before any of its modules is half imported.
     basicsr = import_module("basicsr")
     from atdsr.plugin import registrations
 
@@ -65,33 +67,3 @@ def _require_basicsr() -> None:
             f"training and testing need BasicSR {registrations.SUPPORTED_VERSION}, but "
             f"{basicsr.__path__[0]} is another version: run from a directory without it, or uninstall it"
         )
-    registrations.register()  # Should the hook have failed, this raises what it only warned of.
-
-
-@contextmanager
-def _restored_afterwards(pipeline: dict[str, Any]) -> Iterator[None]:
-    """A run patches the pipeline's module, and the next one in this process must not inherit that."""
-    before = dict(pipeline)
-    try:
-        yield
-    finally:
-        pipeline.update(before)
-
-
-@contextmanager
-def _own_log() -> Iterator[None]:
-    """BasicSR sets its logger up once per process, so a second run would write in the first one's file."""
-    from basicsr.utils.logger import initialized_logger
-
-    def reset() -> None:
-        logger = logging.getLogger("basicsr")
-        for handler in list(logger.handlers):
-            logger.removeHandler(handler)
-            handler.close()
-        initialized_logger.pop("basicsr", None)
-
-    reset()
-    try:
-        yield
-    finally:
-        reset()

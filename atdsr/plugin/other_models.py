@@ -8,14 +8,26 @@ import torch
 from basicsr.utils import check_resume
 
 from atdsr.checkpoints import read_torch_file
+from atdsr.options.training import LoggerOptions, ValOptions
 from atdsr.options.translation import blocks_under
+from atdsr.plugin.pipeline import reset_logger
+
+_STOCK_LOGGER_KEYS = {"print_freq", "save_checkpoint_freq", "use_tb_logger"}
+_STOCK_VAL_KEYS = {"val_freq", "save_img", "suffix"}
 
 
 def prepare_run(opt: dict[str, Any], pipeline: dict[str, Any]) -> None:
+    reset_logger()
     _fit_devices(opt)
     _mend_small_errors(opt)
     if opt["is_train"]:
         pipeline["load_resume_state"] = load_resume_state
+        if "debug" in opt["name"] and opt["logger"]["use_tb_logger"]:
+            _warn('BasicSR writes no TensorBoard events for a run whose name contains "debug".')
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)  # There is no log yet.
 
 
 def _fit_devices(opt: dict[str, Any]) -> None:
@@ -23,10 +35,9 @@ def _fit_devices(opt: dict[str, Any]) -> None:
     if asked == "auto" or (asked > present and not (opt["dist"] and present)):
         opt["num_gpu"] = present
         if asked != "auto" and asked > 1 and opt["is_train"] and not opt["dist"]:
-            print(
-                f"warning: num_gpu is {asked}, but there are {present} GPUs, so the batch is smaller than "
-                "the file asks for. With model_type: RestorationModel it is kept by accumulation.",
-                file=sys.stderr,
+            _warn(
+                f"num_gpu is {asked}, but there are {present} GPUs, so the batch is smaller than "
+                "the file asks for. With model_type: RestorationModel it is kept by accumulation."
             )
 
 
@@ -42,10 +53,12 @@ def _mend_small_errors(opt: dict[str, Any]) -> None:
     for _, block in blocks_under(opt, "train"):
         if isinstance(block.get("betas"), list):
             block["betas"] = [float(beta) for beta in block["betas"]]
-    if not opt["is_train"]:
+    if opt["is_train"]:
+        opt["logger"] = LoggerOptions().model_dump(include=_STOCK_LOGGER_KEYS) | (opt.get("logger") or {})
+    else:
         opt["val"] = opt.get("val") or {}
     if opt.get("val") is not None:
-        opt["val"] = {"save_img": False, "suffix": None} | opt["val"]
+        opt["val"] = ValOptions().model_dump(include=_STOCK_VAL_KEYS) | opt["val"]
 
 
 def load_resume_state(opt: dict[str, Any]) -> Any:

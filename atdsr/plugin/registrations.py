@@ -1,8 +1,8 @@
-"""Everything that the plugin adds to BasicSR when it is imported."""
+"""Everything that the plugin adds to BasicSR. Importing this module adds it."""
 
 import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 
 import basicsr
@@ -31,8 +31,7 @@ def is_supported() -> bool:
     return getattr(basicsr, "__version__", None) == SUPPORTED_VERSION
 
 
-@cache
-def register() -> None:
+def _register() -> None:
     _offer("arch", *NETWORKS.values())
     _offer("dataset", PairedDataset, BicubicDataset, GaussianNoiseDataset, JPEGDataset)
     _offer("metric", psnr, ssim)
@@ -90,3 +89,7 @@ def _wrap_parse_options() -> None:
     for name in ("basicsr", "basicsr.train", "basicsr.test", "basicsr.utils.options"):
         if getattr(sys.modules.get(name), "parse_options", None) is stock:
             vars(sys.modules[name])["parse_options"] = parse_options
+
+
+# Here, and not from the hook, which finds this module half imported if it is what imported BasicSR.
+_register()

@@ -1,0 +1,37 @@
+# BasicSR cannot be built on Python 3.13 or newer, so take an older one where there is one.
+PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
+	&& echo $$python && exit; done; echo python3)
+BIN := .venv/bin
+PACKAGING := pyproject.toml setup.py atdsr/plugin/atdsr.pth
+
+.PHONY: install demo test lint
+
+install: .venv/.installed
+
+demo: .venv/.installed
+	$(BIN)/atdsr demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# BasicSR's setup.py asks for torch, which an isolated build would download a second time.
+.venv/.installed: $(PACKAGING) | $(BIN)/pip
+	$(BIN)/pip install 'setuptools>=77,<81' wheel cython numpy 'torch>=2.11' torchvision
+	$(BIN)/pip install --no-build-isolation -e .
+	@# The OpenCV that BasicSR asks for needs libGL, which servers and containers often lack.
+	$(BIN)/python -c 'import cv2' 2>/dev/null || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(BIN)/pip install --no-build-isolation -e '.[dev]'
+	touch $@

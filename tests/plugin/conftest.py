@@ -1,0 +1,3 @@
+from tests.options.conftest import workdir
+
+__all__ = ["workdir"]
