@@ -5,7 +5,7 @@ import atexit
 import logging
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +41,9 @@ def prepare_run(opt: dict[str, Any], args: argparse.Namespace, pipeline_globals:
         for key in _LOADER_KEYS:
             dataset.pop(key, None)
     if opt["is_train"]:
-        for name, ours in TrainingRun(opt).seams().items():
-            pipeline_globals[name] = _only_for(opt, ours, pipeline_globals.get(name))
+        pipeline_globals.update(TrainingRun(opt).seams())
     else:
         refuse_to_archive(Path(opt["path"]["results_root"]), [opt["path"].get("pretrain_network_g")])
-
-
-def _only_for(run: dict[str, Any], ours: Callable[..., Any], theirs: Any) -> Callable[..., Any]:
-    """A later run of another model, in the same process, gets BasicSR's own helper again."""
-    return lambda opt, *arguments: (ours if opt is run else theirs)(opt, *arguments)
 
 
 def reset_logger() -> None:

@@ -38,8 +38,12 @@ def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]
         return None, notes
     if state["iter"] > opt["train"]["total_iter"]:
         raise AtdsrError(f"train.total_iter: the run being resumed is past it, at step {state['iter']}")
-    folder.remove_partial_files()
-    if aside := folder.set_aside_after(state["iter"]):
+    try:
+        folder.remove_partial_files()
+        aside = folder.set_aside_after(state["iter"])
+    except OSError as error:
+        raise AtdsrError(f"{error.filename or folder.root}: cannot be moved: {error.strerror}") from error
+    if aside:
         notes.append(f"The checkpoints after step {state['iter']} were moved to {aside}.")
     return state, notes
 

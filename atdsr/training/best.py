@@ -26,7 +26,7 @@ class BestScores:
             convention, sign = report.conventions[name], 1 if metrics[name].better == "higher" else -1
             if name in records and records[name]["convention"] != convention:
                 del records[name]  # the option file was edited: the two scores do not compare
-            if not math.isnan(value) and (name not in records or sign * value >= sign * records[name]["val"]):
+            if not math.isnan(value) and (name not in records or sign * value > sign * records[name]["val"]):
                 records[name] = {"val": float(value), "iter": step, "convention": convention}
                 improved.add(name)
             best = (

@@ -115,8 +115,11 @@ class RestorationModel(SRModel):
         if report is None:
             return
         self.metric_results = report.means()
-        if self.is_train and self.best.record(report, self.validator.metrics, current_iter):
-            self._save_weights("best")
+        if self.is_train:
+            if self.best.record(report, self.validator.metrics, current_iter):
+                self._save_weights("best")
+            if self._saved_at == current_iter:  # the loop saves first, so that state lacks these scores
+                self._save_state(current_iter)
 
     def _weights(self) -> dict[str, Any]:
         averaged = {} if self.average is None else {"params_ema": self.net_g_ema.state_dict()}
@@ -131,11 +134,14 @@ class RestorationModel(SRModel):
         step = self.steps_done if current_iter == -1 else current_iter
         if step != self._saved_at:
             self._save_weights(step)
-            keep = LoggerOptions.model_validate(self.opt.get("logger") or {}).keep_checkpoints
-            ranks.on_main(lambda: self.folder.save_state(self._state(step), keep))
+            self._save_state(step)
             self._saved_at = step
         if current_iter == -1:
             self._save_weights("latest")
+
+    def _save_state(self, step: int) -> None:
+        keep = LoggerOptions.model_validate(self.opt.get("logger") or {}).keep_checkpoints
+        ranks.on_main(lambda: self.folder.save_state(self._state(step), keep))
 
     def _state(self, step: int) -> dict[str, Any]:
         return {

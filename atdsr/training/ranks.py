@@ -60,13 +60,15 @@ def sum_over_ranks(values: Tensor) -> Tensor:
 def share_buffers(net: nn.Module) -> None:
     """Give every rank rank 0's running statistics, which are the ones that get saved."""
     if world_size() > 1:
-        for buffer in saved_float_buffers(net):
+        for buffer in running_statistics(net):
             dist.broadcast(buffer, 0)
 
 
-def saved_float_buffers(net: nn.Module) -> list[Tensor]:
+def running_statistics(net: nn.Module) -> list[Tensor]:
+    """The saved buffers, if training can change them. Integers alone are tables, such as position indices."""
     saved = net.state_dict().keys()
-    return [buffer for name, buffer in net.named_buffers() if name in saved and buffer.is_floating_point()]
+    buffers = [buffer for name, buffer in net.named_buffers() if name in saved]
+    return buffers if any(buffer.is_floating_point() for buffer in buffers) else []
 
 
 def data_parallel(net: nn.Module, *, find_unused_parameters: bool) -> DistributedDataParallel:

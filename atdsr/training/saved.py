@@ -5,6 +5,7 @@ last, and deleted in the opposite order: a state on disk always has its weights.
 """
 
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Mapping
@@ -57,6 +58,10 @@ class RunFolder:
                 if source.exists():
                     target.parent.mkdir(exist_ok=True)
                     source.rename(target)
+        for label in ("best", "latest"):  # the run will overwrite these
+            if self.weights(label).exists():
+                RunFolder(aside).weights(label).parent.mkdir(exist_ok=True)
+                shutil.copyfile(self.weights(label), RunFolder(aside).weights(label))
         return aside
 
     def remove_partial_files(self) -> None:

@@ -26,7 +26,7 @@ class Stepper:
     ) -> None:
         self.net, self.optimizers, self.options, self.seed, self.stop = net, optimizers, options, seed, stop
         self.parameters = [parameter for parameter in net.parameters() if parameter.requires_grad]
-        self.statistics = ranks.saved_float_buffers(net)
+        self.statistics = ranks.running_statistics(net)
         self.device = self.parameters[0].device
         self.objective = Objective(options).to(self.device)
         self.dtype = torch.float16 if options.use_fp16 else torch.bfloat16 if options.use_bf16 else None

@@ -27,7 +27,7 @@ def supervised_batches(
         counting(model.opt["name"], done, total, "steps") as advance,
     ):
         try:
-            # The loop saves before it validates, so a state never has the scores of its own step.
+            # The loop saves before it validates, and the run may have ended between the two.
             if done and val_loaders and done % model.validator.options.val_freq == 0:
                 for loader in val_loaders:
                     model.validation(loader, done, tb_logger, model.validator.options.save_img)

@@ -72,7 +72,7 @@ class Validator:
             counting(dataset.opt["name"], 0, len(share), "images", enabled=show) as advance,
         ):
             for index in share:
-                if self.stop.received is not None:
+                if self.stop.received is not None or self.stop.agreed:
                     break
                 seed_global_generators(generator(0, VALIDATION, index))  # for datasets that draw their noise
                 outcomes[index] = self._run_one(net, dataset, index, step, save_img)
