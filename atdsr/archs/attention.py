@@ -27,8 +27,12 @@ def attend(
     if is_eager_cpu(qkv) and qkv.dtype != torch.float16:
         result = CpuAttention.apply(rows, grouping, scale, *biases)
     else:
-        tables = zip_longest(grouping.members, biases)
-        results = [_attend_fused(rows, members, scale, bias) for members, bias in tables]
+        # An image one window high has no whole shifted windows. An exported graph needs every table.
+        results = [
+            _attend_fused(rows, members, scale, bias)
+            for members, bias in zip_longest(grouping.members, biases)
+            if torch.compiler.is_exporting() or members.shape[0] > 0
+        ]
         result = (results[0] if len(results) == 1 else torch.cat(results)).index_select(0, grouping.places)
     return result.reshape(*qkv.shape[:3], -1)
 

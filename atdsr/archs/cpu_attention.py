@@ -16,8 +16,8 @@ from atdsr.archs.groups import Grouping
 from atdsr.archs.ops import CACHE_NUMBERS, full_precision
 
 _LOG2_E = math.log2(math.e)
-# Powers of two within this range, and a group's sum of them, are normal numbers in float32 and bfloat16.
-_SAFE_EXPONENT = 100.0
+# Values and gradients can be scaled by powers of two up to this one without leaving float32's range.
+_SAFE_EXPONENT = 64.0
 
 
 class _Piece(NamedTuple):
@@ -46,23 +46,38 @@ def _pieces(grouping: Grouping) -> Iterator[_Piece]:
 class _Softmax:
     """The numerators of the softmax, keys x queries, in base two because that power is the cheapest."""
 
-    def __init__(self, qkv: Tensor, scale: float, biases: Sequence[Tensor]) -> None:
+    def __init__(self, scale: float, biases: Sequence[Tensor], dtype: torch.dtype) -> None:
         self.scale = scale * _LOG2_E
-        self.biases = [(bias * _LOG2_E).to(qkv.dtype) for bias in biases]
-        longest = torch.linalg.vector_norm(qkv[:, :2], dim=-1).amax(dim=0)
-        bound = self.scale * longest.prod(dim=0).max() + (self.biases[0].abs().max() if biases else 0)
-        # Subtracting each query's largest score only guards against overflow, so it can often be skipped.
-        self.guarded = not bound < _SAFE_EXPONENT
+        self.biases = [(bias * _LOG2_E).to(dtype) for bias in biases]
+        # Subtracting each query's largest score only guards against overflow. So it starts with the
+        # first piece that turns out to need it.
+        self.guarded_from = math.inf
 
-    def __call__(self, q: Tensor, k: Tensor, table: int, head: int) -> Tensor:
+    def __call__(self, q: Tensor, k: Tensor, piece: _Piece, head: int) -> Tensor:
         if self.biases:
-            scores = torch.baddbmm(self.biases[table][head], k, q.mT, alpha=self.scale)
+            scores = torch.baddbmm(self.biases[piece.table][head], k, q.mT, alpha=self.scale)
         else:
             scores = torch.baddbmm(q.new_empty(()), k, q.mT, beta=0, alpha=self.scale)
-        if self.guarded:
+        if piece.span.start >= self.guarded_from:
             # The floor keeps out subnormal numbers, which stall some processors.
             scores.sub_(scores.amax(dim=1, keepdim=True)).clamp_(min=-_SAFE_EXPONENT)
         return scores.exp2_()
+
+    def weigh_values(self, qkv: Tensor, piece: _Piece) -> tuple[Tensor, Tensor]:
+        """The weighted sums of values, heads x groups x size x queries, and the sums of their weights."""
+        count, length, _, heads, size = qkv.shape
+        sums, totals = qkv.new_empty(heads, count, size, length), qkv.new_empty(heads, count, 1, length)
+        for head, own in enumerate(qkv.unbind(3)):
+            q, k, v = own.unbind(2)
+            weights = self(q, k, piece, head)
+            torch.sum(weights, dim=1, keepdim=True, out=totals[head])
+            torch.bmm(v.mT, weights, out=sums[head])
+        if piece.span.start < self.guarded_from:
+            least, most = map(float, totals.aminmax())
+            if not 2**-_SAFE_EXPONENT < least <= most < 2**_SAFE_EXPONENT:
+                self.guarded_from = piece.span.start
+                return self.weigh_values(qkv, piece)
+        return sums, totals
 
 
 class CpuAttention(torch.autograd.Function):
@@ -73,20 +88,14 @@ class CpuAttention(torch.autograd.Function):
         _, _, heads, size = qkv.shape
         results = qkv.new_empty(sum(table.numel() for table in grouping.members), heads, size)
         totals = qkv.new_empty(len(results), heads, 1)
+        softmax = _Softmax(float(scale), biases, qkv.dtype)
         with full_precision(qkv):
-            softmax = _Softmax(qkv, float(scale), biases)
             for piece in _pieces(grouping):
-                count, length = piece.members.shape
-                sums, total = qkv.new_empty(heads, count, size, length), qkv.new_empty(heads, count, length)
-                for head, own in enumerate(piece.gather(qkv).unbind(3)):
-                    q, k, v = own.unbind(2)
-                    weights = softmax(q, k, piece.table, head)
-                    torch.sum(weights, dim=1, out=total[head])
-                    torch.bmm(v.mT, weights, out=sums[head])
-                piece.part_of(results).copy_(sums.div_(total[:, :, None]).permute(1, 3, 0, 2))
-                piece.part_of(totals).copy_(total.permute(1, 2, 0)[..., None])
+                sums, total = softmax.weigh_values(piece.gather(qkv), piece)
+                piece.part_of(results).copy_(sums.div_(total).permute(1, 3, 0, 2))
+                piece.part_of(totals).copy_(total.permute(1, 3, 0, 2))
         result = results.index_select(0, grouping.places)
-        ctx.grouping, ctx.scale = grouping, float(scale)
+        ctx.grouping, ctx.scale, ctx.guarded_from = grouping, float(scale), softmax.guarded_from
         ctx.save_for_backward(qkv, result, totals, *biases)
         return result
 
@@ -102,14 +111,15 @@ class CpuAttention(torch.autograd.Function):
         expected = (upstream * result.index_select(0, order)).sum(dim=-1).T.contiguous()
         grads = qkv.new_empty(len(order), 3, heads, size)
         bias_grads = [torch.zeros_like(bias, memory_format=torch.contiguous_format) for bias in biases]
+        softmax = _Softmax(ctx.scale, biases, qkv.dtype)
+        softmax.guarded_from = ctx.guarded_from
         with full_precision(qkv):
-            softmax = _Softmax(qkv, ctx.scale, biases)
             for piece in _pieces(grouping):
                 count, length = piece.members.shape
                 piece_grads = qkv.new_empty(3, heads, count, size, length)
                 for head, own in enumerate(piece.gather(qkv).unbind(3)):
                     (q, k, v), out_grad = own.unbind(2), piece.part_of(upstream)[:, :, head]
-                    weights = softmax(q, k, piece.table, head)
+                    weights = softmax(q, k, piece, head)
                     torch.bmm(out_grad.mT, weights.mT, out=piece_grads[2, head])
                     offset = piece.part_of(expected[head])[:, None]
                     score_grads = torch.baddbmm(offset, v, out_grad.mT, beta=-1).mul_(weights)

@@ -42,5 +42,7 @@ def run_demo(steps: int | None = None) -> list[Result]:
         with (folder / "photos.csv").open(newline="", encoding="utf-8") as file:
             rows = list(csv.DictReader(file))
         ours, before = (fmean(float(row[column]) for row in rows) for column in ("psnr", "input_psnr"))
-        results.append(Result(task, ours, baseline, before, rows[0]["psnr_convention"], folder / "photos.png"))
+        results.append(
+            Result(task, ours, baseline, before, rows[0]["psnr_convention"], folder / "photos.png")
+        )
     return results

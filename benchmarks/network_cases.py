@@ -1,0 +1,118 @@
+"""What the network benchmark runs: the cases, and how each side is built."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import spandrel
+import torch
+from torch import Tensor, nn
+
+from atdsr import archs
+from tests import reference
+
+Side = Literal["ours", "baseline", "literal"]
+
+
+@dataclass(frozen=True)
+class Case:
+    preset: str
+    size: tuple[int, int]
+    batch: int = 1
+    training: bool = False
+    # Each side runs in bfloat16, compiled and not, and its quickest way counts.
+    at_best: bool = False
+    # Enlarges the attention scores until the softmax must guard against overflow, as training may.
+    sharp: bool = False
+
+    def __str__(self) -> str:
+        height, width = self.size
+        notes = {"training step": self.training, "bf16, at best": self.at_best, "sharp": self.sharp}
+        return ", ".join(
+            [f"`{self.preset}` {self.batch}x{height}x{width}", *(note for note, on in notes.items() if on)]
+        )
+
+
+CPU_TIMES = [
+    Case("atd_light_cvpr", (128, 128)),
+    Case("atd_light_cvpr", (128, 128), sharp=True),
+    Case("atd_cvpr", (64, 64)),
+    Case("akdt", (256, 256)),
+    *(Case(preset, (128, 128)) for preset in ("atd_light", "atd_light_tpami", "atd_u", "atd_u_tpami")),
+    *(Case(preset, (64, 64)) for preset in ("atd", "atd_tpami")),
+    Case("atd_light_cvpr", (64, 64), batch=2, training=True),
+    Case("atd_light", (64, 64), batch=2, training=True),
+    Case("akdt", (128, 128), batch=2, training=True),
+]
+CPU_SIZES = [
+    Case("atd_light_cvpr", (45, 70)),
+    Case("atd_light_cvpr", (350, 470)),
+    Case("atd_cvpr", (170, 240)),
+    Case("akdt", (75, 100)),
+    Case("akdt", (700, 940)),
+]
+CPU_BEST = [Case("atd_light_cvpr", (128, 128), at_best=True), Case("akdt", (256, 256), at_best=True)]
+CPU_MEMORY = [
+    Case("atd_light_cvpr", (256, 256)),
+    Case("akdt", (512, 512)),
+    *(case for case in CPU_TIMES if case.training),
+]
+GPU_CASES = [
+    *(
+        Case(preset, (180, 320), at_best=True)
+        for preset in ("atd_light_cvpr", "atd_cvpr", "atd_light", "atd")
+    ),
+    *(Case(preset, (720, 1280), at_best=True) for preset in ("atd_light_cvpr", "akdt")),
+    Case("atd_light_cvpr", (64, 64), batch=16, training=True, at_best=True),
+    Case("atd_cvpr", (64, 64), batch=8, training=True, at_best=True),
+    Case("akdt", (128, 128), batch=8, training=True, at_best=True),
+]
+
+
+class LiteralNetwork(nn.Module):
+    """The tests' literal network, on the weights of ours."""
+
+    def __init__(self, net: archs.Restorer) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, image: Tensor) -> Tensor:
+        return reference.forward(self.net, image)
+
+
+def build(case: Case, side: Side) -> nn.Module:
+    torch.manual_seed(0)
+    overrides: dict[str, Any] = {"upscale": 4} if archs.PRESETS[case.preset]["type"] == "ATD" else {}
+    net = archs.build(case.preset, **overrides)
+    if case.sharp:
+        with torch.no_grad():
+            for name, weight in net.named_parameters():
+                weight *= 20 if name.endswith("wqkv.weight") else 1
+    if side == "ours":
+        return net
+    if side == "baseline" and case.preset.endswith("cvpr"):
+        return spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model
+    return LiteralNetwork(net)
+
+
+def prepare(case: Case, side: Side, device: torch.device, *, compiled: bool = False) -> Callable[[], None]:
+    """One inference, or one training step with AdamW, ready to be timed."""
+    net = build(case, side).to(device).train(case.training)
+    image = torch.rand(case.batch, 3, *case.size, device=device)
+    if case.at_best and not case.training:
+        net, image = net.bfloat16(), image.bfloat16()
+    if compiled:
+        getattr(net, "compile_blocks", net.compile)()
+    optimizer = torch.optim.AdamW(net.parameters(), 1e-6, fused=True) if case.training else None
+
+    def run() -> None:
+        with torch.autocast(device.type, torch.bfloat16, case.at_best), torch.set_grad_enabled(case.training):
+            output = net(image)
+        if optimizer is not None:
+            output.float().abs().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+
+    return run

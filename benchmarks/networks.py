@@ -1,0 +1,114 @@
+"""The networks' time and peak memory against the best other implementation, on the GPU if there is one.
+
+    python -m benchmarks.networks [TABLE...] [--only TEXT]
+
+The baseline is spandrel for edition `cvpr`, and the tests' literal networks otherwise. Both sides get
+the same weights, threads, allocator settings and precision.
+"""
+
+import argparse
+import ctypes
+import multiprocessing
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from atdsr.allocator import reuse_freed_memory
+from benchmarks import network_cases as cases
+from benchmarks.network_cases import Case, Side, prepare
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_WARM_UPS, _LEAST_ROUNDS, _SECONDS = 1, 3, 6.0
+
+
+def alternate(runs: Sequence[Callable[[], None]]) -> list[float]:
+    """The median seconds of each run, taking turns so that all meet the same machine."""
+    for run in list(runs) * _WARM_UPS:
+        run()
+    times: list[list[float]] = [[] for _ in runs]
+    while len(times[0]) < _LEAST_ROUNDS or sum(map(sum, times)) < _SECONDS:
+        for run, own in zip(runs, times, strict=True):
+            start = time.perf_counter()
+            run()
+            own.append(time.perf_counter() - start)
+    return [statistics.median(own) for own in times]
+
+
+def time_row(case: Case, other: Side = "baseline", ours: Side = "ours") -> list[str]:
+    torch.compiler.reset()
+    ways = (False, True) if case.at_best else (False,)
+    seconds = alternate([prepare(case, side, DEVICE, compiled=way) for side in (other, ours) for way in ways])
+    sides = seconds[: len(ways)], seconds[len(ways) :]
+    cells = [" / ".join(f"{value:.3f}" for value in side) + " s" for side in sides]
+    return [str(case), *cells, f"{min(sides[0]) / min(sides[1]):.2f}x"]
+
+
+def _process_bytes(field: str) -> int:
+    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert found
+    return 1024 * int(found[1])
+
+
+def peak_extra_bytes(case: Case, side: Side) -> int:
+    """What one run adds at its peak to a process that has the network ready. Call it in a new process."""
+    reuse_freed_memory()
+    prepare(replace(case, size=(16, 16)), side, DEVICE)()  # loads the kernels' code
+    run = prepare(case, side, DEVICE)
+    if DEVICE.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        run()
+        return torch.cuda.max_memory_allocated() - before
+    ctypes.CDLL(None).malloc_trim(0)  # Otherwise the run would reuse the warm-up's memory unseen.
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = _process_bytes("VmRSS")
+    run()
+    return _process_bytes("VmHWM") - before
+
+
+def memory_row(case: Case) -> list[str]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        theirs, ours = pool.map(peak_extra_bytes, [case, case], ["baseline", "ours"])
+    return [str(case), f"{theirs / 1e6:.0f} MB", f"{ours / 1e6:.0f} MB", f"{ours / theirs:.2f}"]
+
+
+def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list[str]]]]:
+    timing = ["baseline", "ours", "speed-up"]
+    at_best = ["baseline, eager / compiled", "ours, eager / compiled", "speed-up"]
+    memory = ["baseline", "ours", "share"]
+    if DEVICE.type == "cuda":
+        yield "best", at_best, cases.GPU_CASES, time_row
+        yield "memory", memory, cases.GPU_CASES, memory_row
+        return
+    yield "time", timing, cases.CPU_TIMES, time_row
+    yield "sizes", timing, cases.CPU_SIZES, time_row
+    yield "best", at_best, cases.CPU_BEST, time_row
+    yield "memory", memory, cases.CPU_MEMORY, memory_row
+    known = [case for case in cases.CPU_TIMES if case.preset.endswith("cvpr") and not case.sharp]
+    yield "fairness", ["spandrel", "literal", "speed-up"], known, lambda case: time_row(case, ours="literal")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(name for name, *_ in tables())}")
+    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    arguments = parser.parse_args()
+    reuse_freed_memory()
+    where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} threads"
+    print(f"torch {torch.__version__}, {where}")
+    for name, header, chosen, row in tables():
+        if name in arguments.tables or not arguments.tables:
+            print(f"\n| {name} | {' | '.join(header)} |\n| --- | --- | --- | --- |")
+            for case in chosen:
+                if arguments.only in str(case):
+                    print(f"| {' | '.join(row(case))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
