@@ -19,6 +19,7 @@ from atdsr.data.options import (
     GaussianNoiseOptions,
     JPEGOptions,
     PairedOptions,
+    SameSizeOptions,
     as_list,
 )
 from atdsr.data.pairing import Pair, clean_images, find_pairs, open_degraded
@@ -30,6 +31,7 @@ from atdsr.imaging.degrade import add_noise, add_test_noise, compress_jpeg
 from atdsr.imaging.resize import mirrored_region, shrink, shrink_region, trim_to_multiple
 
 Options = TypeVar("Options", bound=DatasetOptions)
+SameSize = TypeVar("SameSize", bound=SameSizeOptions)
 Images = tuple[np.ndarray, np.ndarray]  # LQ and GT, as HxWxC
 
 # The flips and rotations that (use_hflip, use_rot) allow, by their EXIF numbers.
@@ -186,7 +188,19 @@ class BicubicDataset(RestorationDataset[BicubicOptions]):
         )
 
 
-class GaussianNoiseDataset(RestorationDataset[GaussianNoiseOptions]):
+class _SameSizeDataset(RestorationDataset[SameSize]):
+    def _clean_patch(self, gt: np.ndarray, size: int, turn: int, rng: np.random.Generator) -> np.ndarray:
+        patch = self._cut(gt, *_random_corner(gt.shape[0], gt.shape[1], size, rng), size, turn)
+        if _happens(self.options.grey_share, rng):
+            return to_channels(to_channels(patch, 1), patch.shape[2])
+        return patch
+
+
+def _happens(chance: float, rng: np.random.Generator) -> bool:
+    return chance > 0 and rng.random() < chance
+
+
+class GaussianNoiseDataset(_SameSizeDataset[GaussianNoiseOptions]):
     """Clean images, with unclipped Gaussian noise: fresh in training, the benchmarks' own in tests."""
 
     options_class = GaussianNoiseOptions
@@ -196,15 +210,16 @@ class GaussianNoiseDataset(RestorationDataset[GaussianNoiseOptions]):
         return add_test_noise(gt, as_list(self.options.sigma_range)[0] if sigma is None else sigma), gt
 
     def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
-        gt = self._cache.read(pair.gt)
-        gt = self._cut(gt, *_random_corner(gt.shape[0], gt.shape[1], lq_size, rng), lq_size, turn)
+        gt = self._clean_patch(self._cache.read(pair.gt), lq_size, turn, rng)
+        if _happens(self.options.clean_share, rng):
+            return gt, gt
         levels = as_list(self.options.sigma_range) or [self.options.sigma_test]
         if self.options.sigma_type == "random":
             return add_noise(gt, rng.uniform(levels[0], levels[1]), rng), gt
         return add_noise(gt, levels[rng.integers(len(levels))], rng), gt
 
 
-class JPEGDataset(RestorationDataset[JPEGOptions]):
+class JPEGDataset(_SameSizeDataset[JPEGOptions]):
     """Clean images, compressed by OpenCV's JPEG encoder."""
 
     options_class = JPEGOptions
@@ -219,11 +234,12 @@ class JPEGDataset(RestorationDataset[JPEGOptions]):
     def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
         gt = self._cache.read(pair.gt)
         # Half the patches start on JPEG's block grid, as a whole file does; half do not, as a cropped one.
-        margin = int(np.clip(min(gt.shape[:2]) - lq_size, 0, _JPEG_BLOCK - 1)) if rng.random() < 0.5 else 0
+        margin = int(np.clip(min(gt.shape[:2]) - lq_size, 0, _JPEG_BLOCK - 1)) if _happens(0.5, rng) else 0
         size = lq_size + margin
-        gt = self._cut(gt, *_random_corner(gt.shape[0], gt.shape[1], size, rng), size, turn)
+        gt = self._clean_patch(gt, size, turn, rng)
         qualities = as_list(self.options.quality_factor)
-        lq = compress_jpeg(gt, int(rng.integers(qualities[0], qualities[-1] + 1)))
+        quality = int(rng.integers(qualities[0], qualities[-1] + 1))
+        lq = gt if _happens(self.options.clean_share, rng) else compress_jpeg(gt, quality)
         top, left = _random_corner(size, size, lq_size, rng)
         patch = np.s_[top : top + lq_size, left : left + lq_size]
         return lq[patch], gt[patch]

@@ -23,8 +23,6 @@ LONGEST_KEY = 511
 _INDEX_LINE = re.compile(r"(.+)\.\w+ \((\d+), ?(\d+), ?(\d+)\)(?: (\d+))?\s*")
 _RAW_HEADER = re.compile(rb"P([56])\n(\d+) (\d+)\n(255|65535)\n")
 _UNESCAPED = " !\"#$&'()*+,/:;<=>?@[\\]^`{|}"
-# LMDB may leave its last few free pages unwritten.
-_UNWRITTEN_PAGES = 8
 
 _readers: WeakValueDictionary[tuple[int, int], lmdb.Environment] = WeakValueDictionary()
 _readers_lock = threading.Lock()
@@ -87,6 +85,10 @@ def parse_index(lines: list[str], name: str) -> list[IndexEntry]:
     return entries
 
 
+def used_bytes(environment: lmdb.Environment) -> int:
+    return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+
+
 def open_reader(folder: str) -> lmdb.Environment:
     """The process's one handle on a database, which closes with its last user: lmdb refuses a second.
 
@@ -102,6 +104,6 @@ def open_reader(folder: str) -> lmdb.Environment:
     except (OSError, lmdb.Error) as error:
         raise AtdsrError(f"{folder}: cannot be opened as an LMDB: {error}") from error
     # Reading past the end of a mapped file kills the process with no message.
-    if status.st_size < (environment.info()["last_pgno"] - _UNWRITTEN_PAGES) * environment.stat()["psize"]:
+    if status.st_size < used_bytes(environment):
         raise AtdsrError(f"{folder}: {DATA_NAME} is cut short; copy or prepare the set again")
     return environment

@@ -19,6 +19,7 @@ from pydantic import (
 from atdsr.errors import AtdsrError
 
 Paths = str | Annotated[list[str], Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Quality = Annotated[int, Field(ge=1, le=100)]
 
 
@@ -182,7 +183,14 @@ class BicubicOptions(_SyntheticOptions):
     type: str = Field("BicubicDataset", description="Clean images, shrunk as the benchmarks' were.")
 
 
-class _SameSizeOptions(_SyntheticOptions):
+class SameSizeOptions(_SyntheticOptions):
+    """What the noise and JPEG sets share."""
+
+    clean_share: Share = Field(
+        0, description="Share of training patches left undegraded, so that a blind model spares clean photos."
+    )
+    grey_share: Share = Field(0, description="Share of colour training patches made grey before degrading.")
+
     @model_validator(mode="after")
     def _refuse_scale(self) -> Self:
         if self.scale not in (None, 1):
@@ -190,7 +198,7 @@ class _SameSizeOptions(_SyntheticOptions):
         return self
 
 
-class GaussianNoiseOptions(_SameSizeOptions):
+class GaussianNoiseOptions(SameSizeOptions):
     """Clean images, with Gaussian noise added."""
 
     type: str = Field("GaussianNoiseDataset", description="Clean images, with Gaussian noise added.")
@@ -224,7 +232,7 @@ class GaussianNoiseOptions(_SameSizeOptions):
         return self
 
 
-class JPEGOptions(_SameSizeOptions):
+class JPEGOptions(SameSizeOptions):
     """Clean images, compressed as JPEG."""
 
     type: str = Field("JPEGDataset", description="Clean images, compressed as JPEG.")

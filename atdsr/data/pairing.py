@@ -89,7 +89,7 @@ def _refuse_mixed_folder(source: Source) -> None:
 
 def _rules(template: str, is_flat: bool) -> list[tuple[_Key, _Key]]:
     """What must agree between two names, from the strictest reading to the loosest."""
-    before, after = template.split("{}")
+    before, after = template.split("{}", 1)
 
     def expected(name: str) -> str:
         folder, slash, file = name.replace(_SIDD_CLEAN, _SIDD_NOISY).rpartition("/")

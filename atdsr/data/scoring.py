@@ -7,7 +7,7 @@ import numpy as np
 
 from atdsr.data.alignment import Alignment
 from atdsr.data.pairing import Pair, find_pairs
-from atdsr.data.sources import StoredImage, open_source
+from atdsr.data.sources import Source, StoredImage, open_source, stem_of
 from atdsr.data.threads import map_in_threads
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import swap_red_blue, to_channels
@@ -75,4 +75,14 @@ def _pairs(restored: Path, gt: Path, template: str) -> list[Pair]:
         return [Pair(StoredImage(truths, gt.name), StoredImage(results, restored.name))]
     if template.count("{}") != 1:
         raise AtdsrError("--template needs exactly one {}, which stands for the ground truth's name")
+    if template == "{}":
+        template += _shared_ending(results, truths)
     return find_pairs(truths, results, template=template)
+
+
+def _shared_ending(results: Source, truths: Source) -> str:
+    """What a test has added to every name, as in `baby_ATD.png`, if that alone pairs all the files."""
+    result_stems, truth_stems = ({stem_of(name) for name in source.names} for source in (results, truths))
+    ending = min(result_stems, key=len)[min(map(len, truth_stems)) :]
+    is_shared = "_" in ending and result_stems == {stem + ending for stem in truth_stems}
+    return ending if is_shared else ""

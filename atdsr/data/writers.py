@@ -6,7 +6,7 @@ from pathlib import Path
 
 import lmdb
 
-from atdsr.data.lmdb_format import INDEX_NAME, IndexEntry, escape_key
+from atdsr.data.lmdb_format import DATA_NAME, INDEX_NAME, IndexEntry, escape_key, used_bytes
 from atdsr.files import atomic_write
 
 FIRST_MAP_BYTES = 1 << 26
@@ -33,6 +33,10 @@ class LmdbWriter:
         self._index.writelines(entry.line() for entry in entries)
 
     def finish(self) -> None:
+        # LMDB may leave its last free pages unwritten, which would look like a file that is cut short.
+        data, size = Path(self._environment.path(), DATA_NAME), used_bytes(self._environment)
+        if data.stat().st_size < size:
+            os.truncate(data, size)
         self._environment.sync(True)
         self._index.flush()
         os.fsync(self._index.fileno())

@@ -1,6 +1,7 @@
-"""Image files to pixels. Pillow reads headers and 8-bit images, and OpenCV the 16-bit ones."""
+"""Image files to pixels. Pillow knows more layouts and the metadata; OpenCV keeps 16 bits."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ def decode(file: BinaryIO, name: str) -> Picture:
             image = _open(file, name)
         header = _describe(image, name)
         profile = image.info.get("icc_profile") or None
-        if header.bits > 8 or _is_too_large_for_pillow(image):
+        if header.bits > 8 or _suits_opencv(image):
             pixels = _decode_with_opencv(file, image, header)
         elif image.mode == "CMYK":
             pixels, profile = _cmyk_to_srgb(image, profile), None
@@ -60,7 +61,7 @@ def decode(file: BinaryIO, name: str) -> Picture:
             pixels = _decode_with_pillow(image, header)
         # Both libraries turn a TIFF themselves. A PNG's EXIF may follow the pixels, unseen by the header.
         if image.format != "TIFF":
-            pixels = turn_upright(pixels, _orientation(image.getexif()))
+            pixels = turn_upright(pixels, _orientation(image))
         return Picture(np.require(pixels, requirements=("C", "W")), profile)
 
 
@@ -113,8 +114,7 @@ def _describe(image: ImageFile.ImageFile, name: str) -> Header:
         raise AtdsrError(f"{name}: floating-point and 32-bit images cannot be read; save it with 16 bits")
     if _has_more_frames(image):
         raise AtdsrError(f"{name}: holds several frames; save each as an image of its own")
-    # The base class's method, because the PNG class decodes the whole image in search of EXIF.
-    orientation = _orientation(Image.Image.getexif(image))
+    orientation = _orientation(image)
     width, height = image.size
     if orientation > 4 and image.format != "TIFF":
         width, height = height, width
@@ -158,20 +158,33 @@ def _is_grey(image: ImageFile.ImageFile) -> bool:
     # Optimisers store grey images with a palette. With a profile, which is an RGB one, they stay RGB.
     if image.mode == "P" and image.palette and not image.info.get("icc_profile"):
         layout, colours = image.palette.getdata()
-        step = len(layout)
-        return layout.isalpha() and colours[::step] == colours[1::step] == colours[2::step]
+        swatch = Image.new("P", (1, 1))
+        swatch.putpalette(colours, layout)
+        rgb = swatch.getpalette() or []
+        return rgb[::3] == rgb[1::3] == rgb[2::3]
     return image.mode in _GREY_MODES or "LA;16" in _raw_mode(image)
 
 
-def _orientation(exif: Image.Exif) -> int:
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
+def _orientation(image: Image.Image) -> int:
+    if image.format not in ("TIFF", "AVIF"):
+        # Asked directly, a PNG decodes itself in search of EXIF. This reads only what has been seen so far.
+        info, image = image.info, Image.Image()
+        image.info = info
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):  # Viewers show an image with broken EXIF as it is stored.
+        return 1
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def _is_too_large_for_pillow(image: ImageFile.ImageFile) -> bool:
-    """Pillow checks its own limit again as it decodes a TIFF."""
-    limit = Image.MAX_IMAGE_PIXELS or MAX_PIXELS
-    return image.format == "TIFF" and image.mode in ("L", "RGB") and image.width * image.height > limit
+def _suits_opencv(image: ImageFile.ImageFile) -> bool:
+    """Whether an 8-bit image is better left to OpenCV too."""
+    if image.mode not in ("L", "RGB") or image.has_transparency_data:
+        return False
+    if image.format == "PNG":  # OpenCV is faster, but prints warnings about some common profiles.
+        return "icc_profile" not in image.info
+    # Pillow checks its own limit again as it decodes a TIFF.
+    return image.format == "TIFF" and image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
 
 
 def _decode_with_pillow(image: Image.Image, header: Header) -> np.ndarray:
@@ -182,10 +195,17 @@ def _decode_with_pillow(image: Image.Image, header: Header) -> np.ndarray:
 
 
 def _decode_with_opencv(file: BinaryIO, image: ImageFile.ImageFile, header: Header) -> np.ndarray:
-    if image.mode == "CMYK":
-        raise ValueError("16-bit CMYK; save it as RGB")
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        # OpenCV returns wrong pixels for these without complaint.
+        if image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) not in (1, 2):
+            raise ValueError("a 16-bit TIFF must be RGB, or grey with black at zero")
+        if header.channels == 3 and image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2:
+            raise ValueError("a 16-bit TIFF must be saved interleaved, not channel by channel")
     file.seek(0)
-    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    data = file.read()
+    if image.format == "PNG" and "exif" not in image.info and b"eXIf" in data:
+        image.load()  # Pillow finds EXIF that follows the pixels only by reading through them.
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
         raise ValueError("its pixels cannot be decoded")
     if 0 < (maximum := _ppm_maximum(image)) < 65535:

@@ -17,7 +17,7 @@ _WINDOW = 11
 _RADIUS = _WINDOW // 2
 _GAUSSIAN = cv2.getGaussianKernel(_WINDOW, 1.5)
 _C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-_BGR_TO_LUMA = np.append(LUMA_WEIGHTS[::-1], 255 * LUMA_OFFSET)[None]
+_BGR_TO_LUMA = np.append(LUMA_WEIGHTS[::-1], LUMA_OFFSET)[None]
 # Scored tile by tile, an image of any size needs little memory and stays in the processor's cache.
 _TILE_HEIGHT, _TILE_WIDTH = 96, 256
 
@@ -119,11 +119,13 @@ def _tiles(
 
 
 def _levels(pixels: np.ndarray, is_luma: bool) -> np.ndarray:
-    # In float32 the variance of a flat, bright area would be mostly rounding error.
-    levels = pixels.astype(np.float64, order="C")
-    if pixels.dtype == np.uint16:
-        levels /= 257
-    return cv2.transform(levels, _BGR_TO_LUMA) if is_luma else levels
+    """From 0 to 255, in float64: in float32 the variance of a flat, bright area is mostly rounding error."""
+    levels = pixels / 257 if pixels.dtype == np.uint16 else pixels
+    if is_luma:
+        # Rounded to float32 wherever BasicSR's luma is, which shows in the PSNR of nearly equal images.
+        fractions = (levels.astype(np.float32, order="C") / 255).astype(np.float64)
+        levels = cv2.transform(fractions, _BGR_TO_LUMA).astype(np.float32) * 255
+    return levels.astype(np.float64, order="C", copy=False)
 
 
 def _similarity_map(x: np.ndarray, y: np.ndarray, blur: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
