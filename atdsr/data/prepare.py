@@ -82,7 +82,8 @@ def build(plan: Plan, output: Path, threads: int | None = None) -> PreparedSet:
 
 
 def format_size(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / unit:.1f} {name}"
 
 
 def _folders(output: Path, format_name: str) -> list[Path]:
