@@ -56,7 +56,7 @@ def open_model(model: str | Path, /, *, param_key: str | None = None, **override
 
 
 def load(model: str | Path, /, *, param_key: str | None = None, **overrides: Any) -> archs.Restorer:
-    """The network of a `.pth` or `.safetensors` file, on the CPU, in float32 and eval mode.
+    """The network of a `.pth` or `.safetensors` file or a bundled name, on the CPU, in float32 and eval mode.
 
     EMA weights are preferred unless `param_key` names others. `overrides` are `network_g` keys that no
     tensor reveals, such as `category_size` or `mean`.

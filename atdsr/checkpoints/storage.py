@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from atdsr.checkpoints.locating import bundled_models, locate
 from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
 
@@ -62,7 +63,10 @@ def write_torch_file(path: str | Path, content: Any) -> None:
 
 def read_checkpoint(path: str | Path, param_key: str | None = None) -> Checkpoint:
     """Read the weights under `param_key`, or else the best that the file has: EMA before raw."""
-    path = Path(path)
+    path = locate(path)
+    if not path.is_file():
+        names = ", ".join(bundled_models())
+        raise AtdsrError(f"{path}: no such file" + (f", and the bundled models are {names}" if names else ""))
     content, settings = _read_safetensors(path) if _is_safetensors(path) else _read_pth(path)
     groups = [key for key in (param_key, *PARAM_KEYS) if isinstance(content.get(key), Mapping)]
     if param_key not in (None, *PARAM_KEYS, *groups):

@@ -11,7 +11,7 @@ from atdsr.errors import AtdsrError
 if TYPE_CHECKING:
     from atdsr.checkpoints import Model
 
-_MODEL_HELP = "A .pth or .safetensors checkpoint."
+_MODEL_HELP = "A .pth or .safetensors checkpoint, or the name of bundled weights."
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 Overrides = Annotated[
     list[str] | None,
@@ -138,13 +138,15 @@ def explain(
     param_key: ParamKey = None,
 ) -> None:
     """Draw ATD's token similarities and categories, or AKDT's noise estimates and dilation shares."""
-    _check_output(output, overwrite, image, Path(model))
     from atdsr.imaging.files import read_image, write_image
     from atdsr.inference.drawing import draw
     from atdsr.inference.explain import explain
 
-    net = _open(model, overrides, param_key).net
-    explanation = explain(net, read_image(image).pixels, layer=layer, tokens=tokens or (), centre=centre)
+    opened = _open(model, overrides, param_key)
+    _check_output(output, overwrite, image, opened.path)
+    explanation = explain(
+        opened.net, read_image(image).pixels, layer=layer, tokens=tokens or (), centre=centre
+    )
     write_image(output, draw(explanation))
     typer.echo(f"Wrote {output}: {explanation.title}.")
 
@@ -152,15 +154,19 @@ def explain(
 def export(
     model: ModelArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .onnx, .safetensors or .pth file.")],
+    half: Annotated[
+        bool, typer.Option("--half", help="Store the weights as float16, in half the space.")
+    ] = False,
     overwrite: Overwrite = False,
     overrides: Overrides = None,
     param_key: ParamKey = None,
 ) -> None:
     """Write a model as ONNX, safetensors or .pth, by the extension."""
-    _check_output(output, overwrite, Path(model))
     from atdsr.inference.export import export
 
-    scores = export(_open(model, overrides, param_key).net, output)
+    opened = _open(model, overrides, param_key)
+    _check_output(output, overwrite, opened.path)
+    scores = export(opened.net, output, half=half)
     for (height, width), psnr in scores.items():
         typer.echo(f"ONNX Runtime against PyTorch at {width}x{height}: {psnr:.1f} dB PSNR")
     typer.echo(f"Wrote {output}.")

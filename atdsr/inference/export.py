@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,14 +25,17 @@ LEAST_PSNR = 50.0
 _OPSET = 20
 
 
-def export(net: Restorer, path: Path) -> dict[tuple[int, int], float]:
+def export(net: Restorer, path: Path, *, half: bool = False) -> dict[tuple[int, int], float]:
     """Write `net` in the format of the extension. For ONNX, returns the PSNR at each size checked."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise AtdsrError(f"{path}: the extension chooses the format, one of {', '.join(SUFFIXES)}")
     if suffix != ".onnx":
-        save_checkpoint(path, {"params": net.state_dict()}, net.config.network_g())
+        weights = _halved(net.state_dict()) if half else net.state_dict()
+        save_checkpoint(path, {"params": weights}, net.config.network_g())
         return {}
+    if half:
+        raise AtdsrError(f"{path}: ONNX graphs are float32; only .pth and .safetensors store float16")
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise AtdsrError(f"{path}: ONNX export needs more packages: pip install onnx onnxruntime onnxscript")
     graph = to_onnx(net)
@@ -49,6 +53,15 @@ def export(net: Restorer, path: Path) -> dict[tuple[int, int], float]:
     return scores
 
 
+def _halved(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    halved = {
+        name: tensor.half() if tensor.is_floating_point() else tensor for name, tensor in weights.items()
+    }
+    if overflowing := [name for name, tensor in halved.items() if tensor.isinf().any()]:
+        raise AtdsrError(f"{overflowing[0]} has values too large for float16")
+    return halved
+
+
 def to_onnx(net: Restorer) -> bytes:
     """A graph from `input` to `output`, both 1 x channels x height x width, for any height and width."""
     config = net.config
@@ -64,15 +77,35 @@ def to_onnx(net: Restorer) -> bytes:
             dynamic_shapes=({2: "height", 3: "width"},),
             opset_version=_OPSET,
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
-    assert program is not None
-    model = program.model
-    for node in model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
-    model.graph.metadata_props.clear()
+        assert program is not None
+        model = program.model
+        _simplify(model)
+    for axis, name in ((2, "height"), (3, "width")):
+        model.graph.outputs[0].shape[axis] = name if config.scale == 1 else f"{config.scale}*{name}"
     model.metadata_props.update(scale=str(config.scale), network_g=json.dumps(config.network_g()))
     return program.model_proto.SerializeToString()
+
+
+def _simplify(model: Any) -> None:
+    """The exporter's clean-up without its pattern rewriter, whose time grows as the square of the depth."""
+    from onnx_ir.passes import common
+    from onnxscript import optimizer
+
+    common.InlinePass()(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    for step in (
+        common.RemoveUnusedNodesPass(),
+        common.RemoveUnusedOpsetsPass(),
+        common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        common.DeduplicateInitializersPass(),
+        common.CommonSubexpressionEliminationPass(),
+        common.NameFixPass(),
+        common.ClearMetadataAndDocStringPass(),  # stack traces, with the paths of the exporting machine
+    ):
+        step(model)
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, get_args
 
+import numpy as np
+
 from atdsr.errors import AtdsrError
 from atdsr.imaging.files import Picture, read_header, read_image, write_image
 from atdsr.inference.naming import Job, plan_jobs
@@ -16,7 +18,7 @@ from atdsr.inference.pixels import PixelRestorer
 from atdsr.progress import progress_bar
 
 Existing = Literal["fail", "skip", "overwrite"]
-# A result above this is written before the next is begun, so that two never share the memory.
+# A result above this is encoded before the next is begun, in the memory that the network has just freed.
 _LARGE_RESULT_BYTES = 128 << 20
 # 8-bit RGB of this size is 6 GB, and its encoder needs as much again.
 MAX_RESULT_PIXELS = 2_000_000_000
@@ -74,9 +76,10 @@ def restore_files(
                 if tiled:
                     outcome.tiled.append(job.source)
                 _finish(writing)
-                writing.append(threads.submit(writer.write, job, Picture(pixels, picture.icc_profile)))
                 if pixels.nbytes > _LARGE_RESULT_BYTES:
-                    _finish(writing)
+                    writer.write(job, pixels, picture.icc_profile)
+                else:
+                    writing.append(threads.submit(writer.write, job, pixels, picture.icc_profile))
                 del pixels
             bar.advance(images)
         _finish(writing)
@@ -140,12 +143,12 @@ class _Writer:
             return True
         return False
 
-    def write(self, job: Job, picture: Picture) -> None:
+    def write(self, job: Job, pixels: np.ndarray, icc_profile: bytes | None) -> None:
         if not self.may_write(job):  # the folder may have changed while the network ran
             return
         try:
             with _naming(job.source):
-                write_image(job.target, picture.pixels, picture.icc_profile)
+                write_image(job.target, pixels, icc_profile)
         except AtdsrError as error:
             self.outcome.failed[job.source] = str(error)
         else:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import atdsr
-from atdsr.checkpoints import load_weights, read_torch_file, save_checkpoint, write_torch_file
+from atdsr.checkpoints import load_weights, locating, read_torch_file, save_checkpoint, write_torch_file
 from atdsr.errors import AtdsrError
 from tests.inference.small import same_weights, saved, small
 
@@ -42,6 +42,20 @@ def test_ema_is_preferred_unless_another_key_is_named(tmp_path):
         atdsr.load(path, param_key="parms")
 
 
+def test_a_bundled_name_serves_unless_a_file_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(locating, "BUNDLED_FOLDER", tmp_path / "bundled")
+    bundled, own = small(seed=1), small(seed=2)
+    saved(bundled, tmp_path / "bundled/denoise.safetensors")
+    (tmp_path / "denoise").mkdir()  # such as last time's output folder
+    assert same_weights(atdsr.load("denoise"), bundled) and load_weights(small(), "denoise").exact
+    (tmp_path / "denoise").rmdir()
+    saved(own, tmp_path / "denoise")
+    assert same_weights(atdsr.load("denoise"), own)
+    with pytest.raises(AtdsrError, match="denoiser: no such file, and the bundled models are denoise"):
+        atdsr.load("denoiser")
+
+
 class MakesFolder:
     def __init__(self, path):
         self.path = str(path)
@@ -66,7 +80,7 @@ def test_unreadable_files_are_named(tmp_path, name):
         with pytest.raises(AtdsrError, match=name):
             atdsr.load(path)
     path.unlink()
-    with pytest.raises(AtdsrError, match=f"{name}: .*No such file"):
+    with pytest.raises(AtdsrError, match=f"{name}: no such file"):
         atdsr.load(path)
 
 

@@ -81,6 +81,15 @@ def test_export_keeps_weights_and_overrides(net, name):
     assert same_weights(loaded, net) and loaded.config.category_size == 8
 
 
+def test_export_can_store_float16(net):
+    run("export net.pth -o half.safetensors --half")
+    assert same_weights(atdsr.load("half.safetensors"), net.half().float())
+    net.conv_first.bias.data[0] = 1e6
+    torch.save(net.state_dict(), "large.pth")
+    with pytest.raises(AtdsrError, match=r"conv_first\.bias has values too large"):
+        run("export large.pth -o half.pth --half")
+
+
 def test_explain_writes_a_picture():
     assert "layer 0" in run("explain net.pth in/a.png -o why.png --layer 0 --token 1 --token 2 --centre 3 4")
     assert read_image("why.png").pixels.shape[1] > 1000
@@ -94,6 +103,7 @@ def test_explain_writes_a_picture():
         ("export net.pth -o in/a.png", "exists"),
         ("export net.pth -o net.bin", "extension"),
         ("info net.pth --set category_size", "KEY=VALUE"),
+        ("export net.pth -o net.onnx --half", "float32"),
         ("info missing.pth", "missing.pth"),
         ("restore in -m net.pth -o out --device tpu", "device 'tpu'"),
         ("restore in -m net.pth -o out --device cuda:99", "device 'cuda:99'"),
