@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
 from basicsr.data import build_dataset
 from basicsr.models import build_model
 from basicsr.utils import init_tb_logger, init_wandb_logger, mkdir_and_rename
@@ -80,7 +81,7 @@ class TrainingRun:
             refuse_to_archive(Path(opt["path"]["experiments_root"]), [opt["path"].get("pretrain_network_g")])
         else:
             self.notes += continue_settings(opt, state["settings"])
-            self.state = {key: state[key] for key in ("iter", "samples")}
+            self.state = {key: state[key] for key in ("iter", "samples", "settings")}
         return state
 
     def init_tb_loggers(self, opt: dict[str, Any]) -> Any:
@@ -101,6 +102,9 @@ class TrainingRun:
             logger.warning(note)
         block = opt["datasets"]["train"]
         datasets = {key: _build_dataset(key, dataset) for key, dataset in opt["datasets"].items()}
+        opt["train_images"] = len(datasets["train"])
+        if self.state and (before := self.state["settings"]["train_images"]) != opt["train_images"]:
+            logger.warning(f"datasets.train had {before} images and has {opt['train_images']} from here on.")
         done = (self.state["iter"], self.state["samples"]) if self.state else (0, 0)
         plan = BatchPlan(stages_of(block), opt["batch_devices"] * self.options.accumulation_steps, *done)
         self.stream = SampleStream(
@@ -128,6 +132,8 @@ class TrainingRun:
                 f"This run was set up for {devices} devices and has {world_size}. Gradient accumulation "
                 f"keeps its effective batch of {batches}. Start it with torchrun to use several GPUs."
             )
+        elif world_size == 1 and ranks.uses_gpu(self.opt["num_gpu"]) and torch.cuda.device_count() > 1:
+            logger.warning("This run uses one GPU. Start it with torchrun to use the others.")
         elif devices < world_size:
             logger.warning(
                 f"This run began on {devices} device(s). Its batch is now divided among {world_size}."

@@ -21,6 +21,7 @@ _BATCH_KEYS = {
     "datasets.train.batch_size_per_gpu",
     "datasets.train.mini_batch_sizes",
 }
+_DERIVED_KEYS = {"batch_devices", "train_images"}  # saved with the options, but in no option file
 
 
 def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]]:
@@ -74,7 +75,7 @@ def continue_settings(opt: dict[str, Any], saved: Mapping[str, Any]) -> list[str
     opt["path"]["pretrain_network_g"] = None
     if opt.get("seed_was_drawn"):
         opt["manual_seed"] = saved["manual_seed"]
-    edits = [edit for edit in changes(saved, run_settings(opt)) if edit[0] != "batch_devices"]
+    edits = [edit for edit in changes(saved, run_settings(opt)) if edit[0] not in _DERIVED_KEYS]
     if not _BATCH_KEYS & {key for key, _, _ in edits}:
         opt["batch_devices"] = saved["batch_devices"]
     return [f"{key} was {old} and is {new} from here on." for key, old, new in edits]

@@ -40,6 +40,7 @@ class RestorationModel(SRModel):
         self.device = torch.device("cuda" if ranks.uses_gpu(opt["num_gpu"]) else "cpu")
         self.net_g = build_network(opt["network_g"]).to(self.device)
         self.average: MovingAverage | None = None
+        self.batch: Mapping[str, Any] = {}
         self.stop = StopRequest()
         self.validator = Validator(opt, self.stop)
         count = sum(parameter.numel() for parameter in self.net_g.parameters())

@@ -43,6 +43,10 @@ def on_main(job: Callable[[], T]) -> T:
     return outcome[0]
 
 
+def wait_for_all() -> None:
+    gather(None)
+
+
 def gather(value: T) -> list[T]:
     """Every rank's `value`, on every rank."""
     values = [value] * world_size()

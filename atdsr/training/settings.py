@@ -15,9 +15,8 @@ def network_settings(net: nn.Module, opt: Mapping[str, Any]) -> dict[str, Any]:
 
 def run_settings(opt: Mapping[str, Any]) -> dict[str, Any]:
     """What decides the weights that a run ends with, as plain values."""
-    settings = {
-        key: opt.get(key) for key in ("manual_seed", "num_gpu", "batch_devices", "network_g", "train")
-    }
+    keys = ("manual_seed", "num_gpu", "batch_devices", "train_images", "network_g", "train")
+    settings = {key: opt.get(key) for key in keys}
     settings["datasets"] = {"train": opt.get("datasets", {}).get("train")}
     return json.loads(json.dumps(settings, default=str))
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import reduce
 from typing import Any
 
 import torch
@@ -18,6 +19,10 @@ from atdsr.training.objective import Objective
 from atdsr.training.stopping import StopRequest
 
 logger = logging.getLogger("basicsr")
+
+# A compiled layer has a version for each level of a U, window shift and stage. PyTorch allows a function
+# 8 versions, and runs the rest uncompiled.
+RECOMPILE_LIMIT = 128
 
 
 class Stepper:
@@ -37,7 +42,8 @@ class Stepper:
     def __call__(self, batch: Mapping[str, Any], step: int) -> bool:
         """Train on this rank's share of a batch. False, on every rank, if the weights were left alone."""
         statistics_before = [buffer.clone() for buffer in self.statistics]
-        terms = self._accumulate_gradients(batch)
+        with torch._dynamo.config.patch(recompile_limit=RECOMPILE_LIMIT):
+            terms = self._accumulate_gradients(batch)
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.parameters if weight.grad is not None])
@@ -73,7 +79,7 @@ class Stepper:
                 with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
                     output = self.net(lq)
                 terms = {name: term * share for name, term in self.objective(output.float(), gt).items()}
-                self.scaler.scale(sum(terms.values())).backward()
+                self.scaler.scale(reduce(torch.add, terms.values())).backward()
             totals = {name: term.detach() + totals.get(name, 0) for name, term in terms.items()}
         return totals
 

@@ -49,6 +49,7 @@ class Validator:
             return None
         if len(dataset) == 0:
             raise AtdsrError(f"dataset {name}: has no images")
+        ranks.wait_for_all()  # rank 0 may still be moving an earlier test's folder aside
         shares = ranks.gather(self._run_share(net, dataset, step, save_img))
         outcomes = [outcome for _, outcome in sorted(item for share in shares for item in share.items())]
         if len(outcomes) < len(dataset):

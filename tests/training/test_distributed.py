@@ -125,7 +125,7 @@ def test_sharded_validation_scores_the_weights_that_are_saved(register):
     assert scores(run.root / "validation/held_8.csv") == scores(Path("results/single/held.csv"))
 
 
-SMALL_U = {"type": "ATDUNet", "preset": "atd_u_tiny", "embed_dim": 8}
+SMALL_U = {"type": "ATDUNet", "preset": "atd_u_tiny", "embed_dim": 8, "depths": [1] * 4}
 NETWORKS = {
     "atd": {},
     "atd cvpr": {"network_g.category_size": 8},
@@ -139,8 +139,11 @@ NETWORKS = {
 NOISE = {"scale": 1, "datasets.train.type": "GaussianNoiseDataset", "datasets.train.sigma_range": 25}
 
 
-@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
-@pytest.mark.parametrize("name", NETWORKS)
+# ATD covers the tpami layer. Tracing it again at each level of the U is too slow for every run of the suite.
+@pytest.mark.parametrize(
+    ("name", "compiled"),
+    [(name, False) for name in NETWORKS] + [(name, True) for name in NETWORKS if name != "atd-u tpami"],
+)
 def test_every_network_trains_under_ddp_with_checkpointing(name, compiled, monkeypatch):
     # Dynamo traces as usual. Generating kernels would take minutes.
     monkeypatch.setattr(torch.nn.Module, "compile", partialmethod(torch.nn.Module.compile, backend="eager"))

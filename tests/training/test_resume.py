@@ -165,6 +165,12 @@ def test_another_network_or_optimiser_is_refused(changes, message):
         Run("run", changes).train("--auto_resume")
 
 
+def test_a_changed_training_set_is_logged(before_step):
+    run = interrupted(Run("run"), 4, before_step)
+    Path("train/0.png").unlink()
+    assert "had 5 images and has 4" in run.train("--auto_resume").log()
+
+
 def test_a_new_run_does_not_archive_the_weights_it_starts_from():
     run = Run("run").train()
     with pytest.raises(AtdsrError, match="would move aside"):

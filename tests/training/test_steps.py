@@ -184,6 +184,19 @@ def test_compiling_keeps_the_names_and_the_weights(register, monkeypatch):
     assert len(graphs) == 1  # validation compiled nothing for its own sizes
 
 
+def test_every_stage_stays_compiled(register, monkeypatch):
+    graphs = []
+    options = {"backend": lambda graph, _: graphs.append(graph) or graph.forward, "dynamic": False}
+    monkeypatch.setattr(torch.nn.Module, "compile", partialmethod(torch.nn.Module.compile, **options))
+    stages = {"iters": [1] * 10, "gt_sizes": [8] * 10, "mini_batch_sizes": list(range(10, 0, -1))}
+    changes = {f"datasets.train.{key}": value for key, value in stages.items()}
+    changes |= {"datasets.train.batch_size_per_gpu": 10, "train.total_iter": 10, "compile": True}
+    torch.compiler.reset()
+    Run("run", changes | {"network_g": {"type": register("ARCH", NormNet)}}).train()
+    assert len(graphs) == 10
+    torch.compiler.reset()
+
+
 def test_a_users_dataset_loss_and_metric_train_a_stock_network(register):
     network = {"type": "MSRResNet", "num_feat": 4, "num_block": 1, "upscale": 2}
     changes = {
