@@ -52,7 +52,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_sequence(_TAG + "seq", data, flow_style=True)
 
 
-_Loader.add_constructor(None, _Loader.construct_undefined)  # type: ignore[arg-type]
+_Loader.add_constructor(None, _Loader.construct_undefined)
 _Dumper.add_representer(list, _Dumper.represent_list)
 for _class in (_Loader, _Dumper):
     _class.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789."))
@@ -150,13 +150,11 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _parse(content: str | bytes, source: str) -> tuple[Any, set[str]]:
     try:
-        document = yaml.load(content, _Loader)
-        values = _Unaliased(source)
-        return values.copy(document), _anchored_keys(content)
+        return _Unaliased(source).copy(yaml.load(content, _Loader)), _anchored_keys(content)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         context = f"{error.context}, " if error.context else ""
-        raise AtdsrError(f"{source}: {line}{context}{error.problem}") from error
+        raise AtdsrError(f"{source}: {line}{context}{error.problem}{_invisible_cause(error)}") from error
     except yaml.reader.ReaderError as error:
         raise AtdsrError(
             f"{source}: is not UTF-8 text: {error.reason} at position {error.position}"
@@ -167,6 +165,13 @@ def _parse(content: str | bytes, source: str) -> tuple[Any, set[str]]:
         raise
     except (ValueError, KeyError) as error:  # PyYAML lets these through for `!!float fast` or `!!bool 2`.
         raise AtdsrError(f"{source}: has a value that does not fit its tag: {error}") from error
+
+
+def _invisible_cause(error: yaml.MarkedYAMLError) -> str:
+    """Text pasted from a web page has spaces that are none to YAML, which then fails somewhere later."""
+    before, found, _ = (getattr(error.problem_mark, "buffer", None) or "").partition("\N{NO-BREAK SPACE}")
+    line = before.count("\n") + 1
+    return f"; line {line} has a no-break space, which YAML takes for a letter" if found else ""
 
 
 class _Unaliased:

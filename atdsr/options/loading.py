@@ -1,6 +1,7 @@
 """From an option file to the plain, checked dict that BasicSR's pipelines get."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from atdsr.options.files import OptionFile, read_options
 from atdsr.options.problems import Location, Problems, nearest
 from atdsr.options.schema import Options, RunOptions
 from atdsr.options.training import MetricOptions
-from atdsr.options.translation import OUR_TYPES, Registered, blocks_under, translate, typed_blocks
+from atdsr.options.translation import ALIASES, OUR_TYPES, Registered, blocks_under, translate, typed_blocks
 
 
 def load_options(
@@ -62,8 +63,10 @@ def _drop_unused(file: OptionFile, *, is_train: bool, our_model: bool) -> None:
         }
     if not our_model:
         return
-    for key in file.anchors - Options.model_fields.keys():
-        values.pop(key, None)
+    for key in file.anchors:
+        # A key that only holds anchors may have any name that is not a real key or a slip of one.
+        if not get_close_matches(key, Options.model_fields, cutoff=0.8):
+            values.pop(key, None)
     for key in Options.model_fields.keys() & values.keys():
         if values[key] is None:
             del values[key]
@@ -85,7 +88,8 @@ def _check_type_names(values: dict[str, Any], registered: Registered, problems: 
         elif typed.kind != "model" and not our_model:
             continue  # Another model may build these blocks in its own way.
         if isinstance(typed.name, str) and typed.kind in registered.others:
-            known = [*OUR_TYPES.get(typed.kind, ()), *registered.others[typed.kind]]
+            theirs = [alias.theirs for alias in ALIASES if alias.kind == typed.kind]
+            known = [*OUR_TYPES.get(typed.kind, ()), *theirs, *registered.others[typed.kind]]
             # BasicSR falls back on a name with its own suffix.
             if typed.name not in known and f"{typed.name}_basicsr" not in known:
                 problems.add(location, f"unknown {typed.kind} '{typed.name}'; {nearest(typed.name, known)}")

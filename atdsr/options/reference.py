@@ -31,7 +31,8 @@ def _section(
     title: str, text: str, rows: Iterable[tuple[str, ...]], header: tuple[str, ...] = _HEADER
 ) -> str:
     lines = [f"| {' | '.join(row)} |\n" for row in (header, ("---",) * len(header), *rows)]
-    return f"## {title}\n\n{text}\n\n" + "".join(lines if lines[2:] else [])
+    table = "".join(lines) if lines[2:] else ""
+    return "\n".join(filter(None, [f"## {title}\n", text and f"{text}\n", table]))
 
 
 def _blocks(

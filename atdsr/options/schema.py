@@ -82,11 +82,11 @@ class RunOptions(_Block):
 class Options(RunOptions):
     """A whole file for `RestorationModel`."""
 
-    path: PathOptions = Field(default_factory=lambda: PathOptions(), description="Weights and folders.")
+    path: PathOptions = Field(default_factory=PathOptions, description="Weights and folders.")
     train: TrainOptions | None = Field(None, description="Optimisation. A test does not read it.")
     val: ValOptions | None = Field(None, description="Validation and testing.")
-    logger: LoggerOptions = Field(default_factory=lambda: LoggerOptions(), description="Logs and saves.")
-    dist_params: DistOptions = Field(default_factory=lambda: DistOptions(), description="Several processes.")
+    logger: LoggerOptions = Field(default_factory=LoggerOptions, description="Logs and saves.")
+    dist_params: DistOptions = Field(default_factory=DistOptions, description="Several processes.")
     compile: bool = Field(False, description="Compile the network with `torch.compile`.")
     find_unused_parameters: bool = Field(
         False, description="Passed to DistributedDataParallel. None of our networks needs it."

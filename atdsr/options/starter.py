@@ -56,7 +56,7 @@ path:
 train:
   total_iter: &steps {steps}  # The schedule below follows this number.
   warmup_iter: {warmup}
-  optim_g: {{type: AdamW, lr: {lr}, betas: [0.9, 0.99], weight_decay: 0}}
+  optim_g: {optimizer}
   scheduler: {{type: CosineAnnealingRestartLR, periods: [*steps], eta_min: 1e-6}}
   pixel_opt: {{type: L1Loss}}
   ema_decay: {ema}  # A moving average of the weights is validated and used.
@@ -119,7 +119,7 @@ def starter_options(
 
     # Counted in multiply-accumulates for each input pixel. Small networks take a high rate and few steps.
     is_small = archs.count_macs(config, 64, 64) < 300_000 * 64 * 64
-    steps = 5000 if is_small else 20000 if model else 200000
+    steps = 2500 if is_small else 20000 if model else 200000
     patch = max(config.size_multiple, (32 if is_small else 64) * (2 if scale == 1 else 1))
     return _FILE.format(
         name=_quoted(name or f"my_{task}{f'_x{scale}' if scale > 1 else ''}{'_finetuned' if model else ''}"),
@@ -132,11 +132,18 @@ def starter_options(
         strict=_quoted(model is None or model.net.config == config),
         steps=steps,
         warmup=steps // 50,
-        lr=("5e-4" if model else "2e-3") if is_small else ("5e-5" if model else "2e-4"),
-        ema=0.99 if is_small else 0.999,
+        optimizer=_optimizer(is_small=is_small, fine_tuning=model is not None),
+        ema=0.98 if is_small else 0.999,
         interval=min(steps // 5, 5000),
         convention=f"crop_border: {scale}, test_y_channel: true" if scale > 1 else "crop_border: 0",
     )
+
+
+def _optimizer(*, is_small: bool, fine_tuning: bool) -> str:
+    if is_small and not fine_tuning:
+        return "{type: MUON, lr: [5e-3, 2e-3]}"
+    rate = "2e-4" if is_small or not fine_tuning else "5e-5"
+    return f"{{type: AdamW, lr: {rate}, betas: [0.9, 0.99], weight_decay: 0}}"
 
 
 def _find_images(folder: Path, lq: Path | None, *, paired: bool, flag: str) -> _Images:

@@ -13,6 +13,7 @@ import torch.distributed
 from basicsr.utils import set_random_seed
 from basicsr.utils.dist_util import get_dist_info
 
+from atdsr.allocator import reuse_freed_memory
 from atdsr.files import atomic_write
 from atdsr.options import load_options
 from atdsr.options.files import to_yaml
@@ -35,7 +36,9 @@ def parse_if_ours(root_path: str, is_train: bool, pipeline: dict[str, Any]) -> P
     peeked = peek_arguments()
     if peeked.opt is None or not names_our_types(peeked.opt, peeked.force_yml, registered()):
         return None
+    # What `atdsr` does for its own commands.
     print_errors_plainly()
+    reuse_freed_memory()
     # The stock commands pass the folder that BasicSR is installed in; a project's launcher passes its own.
     if Path(root_path).resolve() == Path(basicsr.__file__).resolve().parents[1]:
         root_path = str(Path.cwd())

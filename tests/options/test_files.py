@@ -71,6 +71,11 @@ datasets:
     ]
 
 
+def test_an_anchor_does_not_hide_a_misspelt_block():
+    with pytest.raises(AtdsrError, match="did you mean 'logger'"):
+        load_options(write(to_yaml(small_options()) + "loger: {print_freq: &often 1}"))
+
+
 def test_no_code_runs():
     call = "!!python/object/apply:os.mkdir [made]"
     with pytest.raises(AtdsrError, match=r"line 2: the tag !!python\S+ is not allowed"):
@@ -86,6 +91,7 @@ def test_no_code_runs():
     [
         (b"train:\n  lr: 1\n  lr: 2", "line 3: 'lr' is given twice"),
         (b"train:\n\tlr: 1", r"line 2: .*'\\t'"),
+        ("a: 1\nb:\N{NO-BREAK SPACE}2\nc: 3".encode(), "line 2 has a no-break space"),
         (b"", "is not an option file"),
         (b"- a", "is not an option file"),
         ("name: größe".encode("latin-1"), "is not UTF-8"),

@@ -32,7 +32,7 @@ def name_of(path):
 def narrowed(network):
     changes = dict(NARROW[network["type"]])
     if network["type"] == "ATDUNet":
-        changes["window_size"] = [window // 4 for window in network["window_size"]]
+        changes["window_size"] = [max(window // 4, 2) for window in network["window_size"]]
     return changes
 
 
