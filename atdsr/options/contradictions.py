@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from atdsr.checkpoints import locate
 from atdsr.data.options import as_list
 from atdsr.options.problems import Problems
 from atdsr.options.translation import Registered, blocks_under
@@ -90,13 +91,15 @@ def check_paths(
         else:
             needed = key == "resume_state" or (key == "pretrain_network_g" and not resuming)
         for path in as_list(block[key]) if needed else []:
-            if isinstance(path, str) and (reason := _why_missing(path)):
+            if isinstance(path, str) and (reason := _why_missing(path, weights=key == "pretrain_network_g")):
                 problems.add([*location, key], f"{path} {reason}")
 
 
-def _why_missing(path: str) -> str | None:
+def _why_missing(path: str, *, weights: bool) -> str | None:
     try:
-        os.stat(expand_home(path))  # noqa: PTH116 (Path would take "" for the working directory)
+        path = expand_home(path)
+        # Not Path.stat, which takes "" for the working directory.
+        os.stat(locate(path) if weights and path else path)  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
         return "does not exist"
     except (OSError, ValueError) as error:

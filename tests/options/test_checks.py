@@ -125,6 +125,13 @@ def test_weights_that_a_resumed_run_began_from_may_be_gone():
     assert load_options(path, resuming=True)["path"]["pretrain_network_g"] == "gone.pth"
 
 
+def test_bundled_weights_go_by_name(workdir, monkeypatch):
+    monkeypatch.setattr("atdsr.checkpoints.locating.BUNDLED_FOLDER", workdir / "gt")
+    Path("gt/sr-x2.safetensors").touch()
+    assert load_options(write(small_options(path={"pretrain_network_g": "sr-x2"})))
+    assert "sr-x3 does not exist" in refusal("path:pretrain_network_g=sr-x3")
+
+
 def test_scale_and_channels_come_from_the_network():
     options = small_options(scale=None, network_g=TINY_ATD | {"upscale": 4, "in_chans": 1})
     loaded = load_options(write(options))
