@@ -10,7 +10,7 @@ from atdsr.archs.atd_block import ATDBlock
 from atdsr.archs.base import Restorer
 from atdsr.archs.config import ATDConfig, BlockConfig
 from atdsr.archs.groups import relative_position_index
-from atdsr.archs.ops import Conv, Named, PixelShuffle, silence
+from atdsr.archs.ops import Conv, Named, PixelShuffle, favour_detail, silence
 from atdsr.archs.presets import resolve
 
 _HEAD_DIM = 64
@@ -92,10 +92,11 @@ class ATD(Restorer):
     @torch.no_grad()
     def _start_as_interpolation(self) -> None:
         """Carry the image in the first channels, which the head enlarges by quadratic interpolation."""
+        channels, scale = self.config.in_chans, self.config.upscale
+        favour_detail(self.conv_first, channels, self.config.img_range if self.config.norm else 1)
         if self.config.upsampler == "":
             silence(self.conv_last)
             return
-        channels, scale = self.config.in_chans, self.config.upscale
         closing = self.conv_after_body
         silence(closing[-1] if isinstance(closing, nn.Sequential) else closing)
         head = self.upsample[0]

@@ -10,7 +10,7 @@ from atdsr.archs.attention import WindowAttention
 from atdsr.archs.base import Restorer
 from atdsr.archs.config import ATDUNetConfig, BlockConfig
 from atdsr.archs.groups import relative_position_index
-from atdsr.archs.ops import Conv, Linear, Named, doubling, halving, silence
+from atdsr.archs.ops import Conv, Linear, Named, doubling, favour_detail, halving, silence
 from atdsr.archs.presets import resolve
 
 
@@ -40,6 +40,7 @@ class ATDUNet(Restorer):
         self.conv_after_body = Conv(2 * dim, dim, bias=bias)
         self.conv_last = Conv(dim, config.in_chans, bias=bias)
         if config.init == "identity":
+            favour_detail(self.conv_first, config.in_chans)
             silence(self.conv_last)
 
     def restore_padded(self, image: Tensor, dtype: torch.dtype) -> Tensor:

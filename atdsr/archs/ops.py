@@ -132,3 +132,15 @@ def silence(conv: nn.Module) -> None:
     """Make a convolution start as zero."""
     for parameter in conv.parameters():
         nn.init.zeros_(parameter)
+
+
+@torch.no_grad()
+def favour_detail(conv: nn.Conv2d, keep: int, input_range: float = 1) -> None:
+    """Make all but the first `keep` kernels start as strong high-pass filters.
+
+    Otherwise a picture's colour drowns its fine detail in the features, and small networks learn slowly.
+    """
+    kernels = conv.weight[keep:]
+    kernels.sub_(kernels.mean(dim=(2, 3), keepdim=True)).mul_(16 / input_range)
+    if conv.bias is not None:
+        conv.bias[keep:] *= 4
