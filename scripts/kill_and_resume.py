@@ -2,7 +2,7 @@
 
     python -m scripts.kill_and_resume [--kills 50] [--ranks 1] [--seed 0]
 
-The run saves at every step, so that many kills land in the middle of a save.
+The run saves at every step, and a quarter of the kills aim at the middle of a save.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import random
 import signal
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from atdsr.checkpoints import read_torch_file
@@ -37,22 +38,14 @@ def kill_and_resume(kills: int, seed: int, ranks: int = 1) -> Tally:
     run = Run("killed", changes)
     while tally.kills < kills:
         job = run.start("--auto_resume", ranks=ranks)
-        if tally.kills % 5 == 4:  # while it starts up and reads the last checkpoint
-            time.sleep(draw.uniform(0, 0.2))
-        else:
-            _wait_for_step(run, job, tally.steps + draw.randint(1, 3))
-            time.sleep(draw.uniform(0, 0.05))
+        _wait_for_a_moment(run, job, tally, draw)
         job.kill()
         assert set(job.wait()) <= {-signal.SIGKILL, 1}, job.output()  # 1: a rank saw another die first
         tally.kills += 1
-        newest = max(run.steps(), default=0)
+        newest = _newest(run)
         assert newest >= tally.steps, f"step {tally.steps} was saved, but only {newest} is left"
+        tally.in_mid_save += newest > tally.steps and _is_saving(run)  # not an earlier kill's traces
         tally.steps = newest
-        unfinished = [
-            *run.root.glob(f"*/.*{PARTIAL_SUFFIX}"),
-            *run.root.glob(f"models/net_g_{newest + 1}.pth"),
-        ]
-        tally.in_mid_save += bool(unfinished)
         for path in [*run.root.glob("models/*.pth"), *run.root.glob("training_states/*.state")]:
             read_torch_file(path)
 
@@ -68,13 +61,39 @@ def kill_and_resume(kills: int, seed: int, ranks: int = 1) -> Tally:
     return tally
 
 
-def _wait_for_step(run: Run, job: Processes, step: int) -> None:
+def _newest(run: Run) -> int:
+    return max(run.steps(), default=0)
+
+
+def _is_saving(run: Run) -> bool:
+    """Whether a file is half written, or weights still lack their state."""
+    partial = any(any(run.root.glob(f"{name}/.*{PARTIAL_SUFFIX}")) for name in ("models", "training_states"))
+    return partial or (run.root / f"models/net_g_{_newest(run) + 1}.pth").exists()
+
+
+def _wait_for_a_moment(run: Run, job: Processes, tally: Tally, draw: random.Random) -> None:
+    """In turn: inside a save, anywhere in a step (twice), and while the run starts up."""
+    if tally.kills % 4 == 3:
+        time.sleep(draw.uniform(0, 0.3))
+        return
+    step = tally.steps + draw.randint(1, 2)
+    _wait_until(lambda: _newest(run) >= step, job)
+    if tally.kills % 4 == 0:
+        _wait_until(lambda: _is_saving(run), job)
+        time.sleep(draw.uniform(0, 0.002))
+    else:
+        start = time.monotonic()
+        _wait_until(lambda: _newest(run) > step, job)
+        time.sleep(draw.uniform(0, 2 * (time.monotonic() - start)))
+
+
+def _wait_until(condition: Callable[[], bool], job: Processes) -> None:
     deadline = time.monotonic() + PATIENCE
-    while max(run.steps(), default=0) < step:
+    while not condition():
         if time.monotonic() > deadline or not all(process.is_alive() for process in job.processes):
             job.kill()
-            raise AssertionError(f"the run did not reach step {step}:\n{job.output()}")
-        time.sleep(0.005)
+            raise AssertionError(f"the run has stalled or ended:\n{job.output()}")
+        time.sleep(0.001)
 
 
 def main() -> None:

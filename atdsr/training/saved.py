@@ -66,9 +66,8 @@ class RunFolder:
 
     def remove_partial_files(self) -> None:
         """What a kill in mid-save left behind."""
-        for folder in (self.weights(0).parent, self.state(0).parent):
-            for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
-                partial.unlink()
+        for partial in self.root.rglob(f".*{PARTIAL_SUFFIX}"):
+            partial.unlink()
 
 
 def run_of(state_path: Path) -> RunFolder:

@@ -92,7 +92,7 @@ def test_auto_resume_takes_the_newest_complete_checkpoint(damaged, kept_bytes):
     run = Run("run").train()
     finished = run.weights()
     os.truncate(run.root / damaged, kept_bytes)
-    leftover = run.root / "models/.0123.partial"
+    leftover = run.root / "validation/.0123.partial"
     leftover.touch()
     (run.root / "training_states/9 (copy).state").touch()
     run.train("--auto_resume")
