@@ -125,10 +125,10 @@ def explain(
     image: Annotated[Path, typer.Argument(metavar="IMAGE", help="The picture to look at.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The PNG to write.")],
     layer: Annotated[
-        int | None, typer.Option(help="ATD's layer, counted from 0; by default the last.")
+        int | None, typer.Option(help="ATD's layer, counted from 0; by default the most varied.")
     ] = None,
     tokens: Annotated[
-        list[int] | None, typer.Option("--token", help="A token to draw; by default the six most used.")
+        list[int] | None, typer.Option("--token", help="A token to draw; by default six unlike ones.")
     ] = None,
     centre: Annotated[
         tuple[int, int] | None, typer.Option(metavar="X Y", help="Where to crop a large picture.")

@@ -10,8 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from atdsr.imaging.color import quantize, swap_red_blue, to_channels
 from atdsr.inference.explain import Explanation
 
-_COLUMNS, _PANEL, _GAP, _LINE = 4, 384, 12, 24
-_WIDTH = _COLUMNS * (_PANEL + _GAP) + _GAP
+_WIDTH, _GAP, _LINE = 1596, 12, 24
 _LABEL_WIDTH = 190
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
@@ -26,10 +25,13 @@ def draw(explanation: Explanation) -> np.ndarray:
         low, high = np.percentile(values, [1, 99])  # a few extreme pixels would leave the rest black
         panels[f"{caption} ({low:.2g} to {high:.2g})"] = _heat((values - low) / max(high - low, 1e-12))
     height, width = explanation.image.shape[:2]
-    size = [max(1, round(side * _PANEL / max(height, width))) for side in (width, height)]
+    columns = 3 if len(panels) % 3 == 0 else 4
+    panel = (_WIDTH - _GAP) // columns - _GAP
+    zoom = min(panel / width, 1.5 * panel / height)
+    size = [max(1, round(side * zoom)) for side in (width, height)]
     row_height = _LINE + size[1] + _GAP
     top = 2 * _GAP + _LINE
-    bottom = top + math.ceil(len(panels) / _COLUMNS) * row_height
+    bottom = top + math.ceil(len(panels) / columns) * row_height
     share_lines = math.ceil(len(explanation.shares) / 2) + 1 if explanation.shares else 0
 
     sheet = Image.new("RGB", (_WIDTH, bottom + share_lines * _LINE + _GAP), "white")
@@ -38,9 +40,9 @@ def draw(explanation: Explanation) -> np.ndarray:
     what = "noise estimator's response by stage" if explanation.shares else "cosine similarity to each token"
     pen.text((_GAP, _GAP), f"{explanation.title}: {what}, from dark (low) to bright (high)", "black")
     for number, (caption, pixels) in enumerate(panels.items()):
-        x, y = _GAP + number % _COLUMNS * (_PANEL + _GAP), top + number // _COLUMNS * row_height
+        x, y = _GAP + number % columns * (panel + _GAP), top + number // columns * row_height
         pen.text((x, y), caption, "black")
-        resampling = Image.Resampling.BOX if max(height, width) > _PANEL else Image.Resampling.NEAREST
+        resampling = Image.Resampling.BOX if zoom < 1 else Image.Resampling.NEAREST
         sheet.paste(Image.fromarray(pixels).resize((size[0], size[1]), resampling), (x, y + _LINE))
     if explanation.shares:
         pen.text(

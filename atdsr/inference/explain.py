@@ -1,9 +1,10 @@
 """What a network sees in an image: the maps that its paper draws."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from atdsr.imaging.color import drop_alpha, to_channels, to_float
 from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
 from atdsr.inference.tiling import evaluating, network_step
 
+Record = dict[str, Any]
 _TOKENS_SHOWN = 6
 _LONGEST_SIDE = 512
 
@@ -44,6 +46,7 @@ def explain(
 ) -> Explanation:
     """ATD's categories and similarity maps at one layer, or AKDT's noise estimates and dilation shares.
 
+    The default layer is the one that spreads the pixels over its tokens most evenly.
     A large picture is cropped about `centre` (x, y) rather than shrunk, which would change its noise.
     """
     fitting = math.isqrt(int(DEFAULT_MEMORY_GB * GIB) // bytes_per_pixel(net, net.config.scale))
@@ -79,14 +82,23 @@ def _recordable(net: Restorer) -> list[str]:
         return list(records)
 
 
-def _record(net: Restorer, names: Sequence[str], image: np.ndarray) -> dict[str, dict[str, Any]]:
-    """Only the named modules record: the maps of every layer at once would take gigabytes."""
+def _observe(
+    net: Restorer, names: Sequence[str], image: np.ndarray, look: Callable[[str, Record], None]
+) -> None:
+    """Show `look` each named module's maps as they are made: all of them at once would take gigabytes."""
+
+    def hand_over(name: str, record: Record, *_: Any) -> None:
+        look(name, dict(record))
+        record.clear()
+
     with evaluating(net), ExitStack() as stack:
-        records = {name: stack.enter_context(recording(net.get_submodule(name)))[""] for name in names}
+        for name in names:
+            module = net.get_submodule(name)
+            record = stack.enter_context(recording(module))[""]
+            stack.enter_context(module.register_forward_hook(partial(hand_over, name, record)))
         result = network_step(net)(torch.from_numpy(image).permute(2, 0, 1)[None])
     if not result.isfinite().all():
         raise AtdsrError("the network's result is not finite; its weights are at fault")
-    return records
 
 
 def _on_image(values: Tensor, net: Restorer, image: np.ndarray) -> np.ndarray:
@@ -100,10 +112,18 @@ def _on_image(values: Tensor, net: Restorer, image: np.ndarray) -> np.ndarray:
 def _add_similarities(
     explanation: Explanation, net: Restorer, names: list[str], layer: int | None, tokens: Sequence[int]
 ) -> None:
-    layer = len(names) - 1 if layer is None else layer
-    if not 0 <= layer < len(names):
+    if layer is not None and not 0 <= layer < len(names):
         raise AtdsrError(f"layer must be from 0 to {len(names) - 1}, not {layer}")
-    record = _record(net, [names[layer]], explanation.image)[names[layer]]
+    best: list[tuple[float, int, Record]] = []
+
+    def keep_most_varied(name: str, record: Record) -> None:
+        counts = record["category"].flatten().bincount()
+        entropy = torch.special.entr(counts / counts.sum()).sum().item()
+        if not best or entropy > best[0][0]:
+            best[:] = [(entropy, names.index(name), record)]
+
+    _observe(net, names if layer is None else [names[layer]], explanation.image, keep_most_varied)
+    _, layer, record = best[0]
     similarity = record["similarity"][0]
     count = similarity.shape[-1]
     if strangers := [token for token in tokens if not 0 <= token < count]:
@@ -111,9 +131,23 @@ def _add_similarities(
     explanation.title += f", layer {layer} of 0-{len(names) - 1}"
     explanation.categories = _on_image(record["category"][0], net, explanation.image)
     owned = np.bincount(explanation.categories.ravel(), minlength=count) / explanation.categories.size
-    for token in tokens or np.argsort(-owned, kind="stable")[:_TOKENS_SHOWN].tolist():
+    for token in tokens or _unlike_tokens(similarity, owned):
         caption = f"token {token}: nearest for {owned[token]:.0%}"
         explanation.heat_maps[caption] = _on_image(similarity[..., token], net, explanation.image)
+
+
+def _unlike_tokens(similarity: Tensor, owned: np.ndarray) -> list[int]:
+    """The most used token, then each time the well-used one whose map is least like those chosen."""
+    well_used = max(_TOKENS_SHOWN, np.count_nonzero(owned >= 0.01))
+    candidates = np.argsort(-owned, kind="stable")[:well_used].tolist()
+    maps = similarity.flatten(0, 1)[:, candidates]
+    maps = torch.nn.functional.normalize(maps - maps.mean(dim=0), dim=0)
+    correlation, chosen = maps.T @ maps, [0]
+    while len(chosen) < min(_TOKENS_SHOWN, len(candidates)):
+        likeness = correlation[chosen].amax(dim=0)
+        likeness[chosen] = math.inf
+        chosen.append(int(likeness.argmin()))
+    return [candidates[index] for index in chosen]
 
 
 def _add_noise_estimates(explanation: Explanation, net: AKDT, names: list[str]) -> None:
@@ -121,12 +155,14 @@ def _add_noise_estimates(explanation: Explanation, net: AKDT, names: list[str]) 
     firsts: dict[str, str] = {}
     for name in names:
         firsts.setdefault(name.split(".")[1], name)
-    records = _record(net, list(firsts.values()), explanation.image)
-    for stage, name in firsts.items():
-        response = records[name]["response"][0]
+
+    def add_map(name: str, record: Record) -> None:
+        response = record["response"][0]
         # A channel's mean is mostly its bias, which says nothing of the image.
         strength = (response - response.mean(dim=(0, 1))).square().mean(dim=-1).sqrt()
-        explanation.heat_maps[stage] = _on_image(strength, net, explanation.image)
+        explanation.heat_maps[name.split(".")[1]] = _on_image(strength, net, explanation.image)
+
+    _observe(net, list(firsts.values()), explanation.image, add_map)
     for name in names:
         estimator = net.get_submodule(name)
         assert isinstance(estimator, NoiseEstimator)
