@@ -7,7 +7,16 @@ from torch import Tensor, nn
 from atdsr.archs.base import Layer
 from atdsr.archs.config import AKDTConfig
 from atdsr.archs.noise_estimator import Affine, ChannelNorm, NoiseEstimator
-from atdsr.archs.ops import Conv, full_precision, in_bands, project, project_each, widened
+from atdsr.archs.ops import (
+    Conv,
+    bands,
+    full_precision,
+    joined,
+    project,
+    project_each,
+    summed_products,
+    widened,
+)
 
 # The square of the floor that normalising a vector puts under its length.
 _LEAST_SQUARE = 1e-24
@@ -52,9 +61,9 @@ class ChannelAttention(nn.Module):
 
 def _second_moments(source: Tensor) -> Tensor:
     """For each image, the mean over pixels of the outer product of [source, 1] with itself."""
-    pixels = widened(source).flatten(1, 2)
-    means = pixels.sum(dim=1, keepdim=True) / pixels.shape[1]
-    products = pixels.mT @ pixels / pixels.shape[1]
+    source, count = widened(source), source.shape[1] * source.shape[2]
+    means = source.flatten(1, 2).sum(dim=1, keepdim=True) / count
+    products = summed_products(source, source) / count
     return torch.cat([torch.cat([products, means.mT], dim=2), F.pad(means, (0, 1), value=1.0)], dim=1)
 
 
@@ -82,7 +91,7 @@ class FeedForward(nn.Module):
                 hidden = hidden * project(band, weights[1], biases[1])
             return project(hidden, self.project_out.weight.flatten(1), self.project_out.bias)
 
-        return in_bands(step, source, widen.weight.shape[0])
+        return joined([step(band) for band in bands(source, widen.weight.shape[0])])
 
 
 class AKDTBlock(Layer):

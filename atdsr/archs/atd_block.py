@@ -11,6 +11,7 @@ from atdsr.archs.depthwise import DepthwiseConv
 from atdsr.archs.dictionary import (
     INITIAL_LOG_TEMPERATURE,
     DictionaryAttention,
+    Reading,
     refine_by_momentum,
     refine_by_threshold,
 )
@@ -62,32 +63,32 @@ class ATDLayer(Layer):
     ) -> tuple[Tensor, Tensor | None]:
         if self.td is not None:
             dictionary = self.td[None]
-        x, evidence, category_features = self._attend(x, dictionary, windows)
+        x, reading = self._attend(x, dictionary, windows)
+        category_features = None
+        if self.fc_td is not None:
+            assert dictionary is not None and reading is not None and reading.category is not None
+            category_features = F.embedding(reading.category, self.fc_td(dictionary[0]))
         x = x + self.convffn(self.norm2(x), category_features)
-        if self.refines:
-            assert dictionary is not None and evidence is not None
-            if self.config.edition == "original":
-                dictionary = refine_by_threshold(
-                    dictionary, x, evidence, self.log_sigma, self.config.threshold
-                )
-            else:
-                dictionary = refine_by_momentum(dictionary, x, evidence, self.norm3, self.sigma)
-        return x, dictionary
+        if not self.refines:
+            return x, dictionary
+        assert dictionary is not None and reading is not None
+        if self.config.edition == "original":
+            return x, refine_by_threshold(dictionary, x, reading, self.log_sigma, self.config.threshold)
+        return x, refine_by_momentum(dictionary, x, reading, self.norm3, self.sigma)
 
     def _attend(
         self, x: Tensor, dictionary: Tensor | None, windows: Grouping
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    ) -> tuple[Tensor, Reading | None]:
         y = self.norm1(x)
         qkv = self.wqkv(y)
         x = x + self.attn_win(qkv, windows)
-        if self.attn_atd is None or dictionary is None:
-            return x, None, None
-        reading, evidence, category = self.attn_atd(y, dictionary)
-        x += reading
+        if self.attn_atd is None:
+            return x, None
+        reading = self.attn_atd(y, dictionary, refining=self.refines)
+        x += reading.output
         if self.attn_aca is not None:
-            x += self.attn_aca(qkv, category)
-        category_features = None if self.fc_td is None else F.embedding(category, self.fc_td(dictionary[0]))
-        return x, evidence if self.refines else None, category_features
+            x += self.attn_aca(qkv, reading.category)
+        return x, reading
 
 
 class ATDBlock(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from atdsr.archs.config import BlockConfig
 from atdsr.archs.cpu_attention import CpuAttention
 from atdsr.archs.groups import Grouping, by_category, relative_offsets, window_shapes
-from atdsr.archs.ops import Linear, is_eager_cpu
+from atdsr.archs.ops import Linear, is_eager_cpu, joined
 
 # CUDA's fused kernels take head sizes that are multiples of 8, and at most this many groups a launch.
 _HEAD_MULTIPLE = 8
@@ -33,7 +33,7 @@ def attend(
             for members, bias in zip_longest(grouping.members, biases)
             if torch.compiler.is_exporting() or members.shape[0] > 0
         ]
-        result = (results[0] if len(results) == 1 else torch.cat(results)).index_select(0, grouping.places)
+        result = joined(results, dim=0).index_select(0, grouping.places)
     return result.reshape(*qkv.shape[:3], -1)
 
 
@@ -50,8 +50,7 @@ def _attend_fused(rows: Tensor, members: Tensor, scale: Tensor | float, bias: Te
             results.append(F.scaled_dot_product_attention(q * scale.to(q.dtype), k, v, mask, scale=1.0))
         else:
             results.append(F.scaled_dot_product_attention(q, k, v, mask, scale=scale))
-    result = results[0] if len(results) == 1 else torch.cat(results)
-    result = result[..., :head_size].transpose(1, 2)
+    result = joined(results, dim=0)[..., :head_size].transpose(1, 2)
     if torch.compiler.is_exporting():
         # The exporter swaps in an attention with other strides, which a view would not survive.
         result = result.clone(memory_format=torch.contiguous_format)

@@ -1,6 +1,6 @@
 """Operations on feature maps, which are batch x height x width x channels throughout the networks."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import cast
 
@@ -53,13 +53,27 @@ def project_each(x: Tensor, weights: Tensor, biases: Tensor | None = None) -> Te
     return out.unflatten(1, x.shape[1:3])
 
 
-def in_bands(step: Callable[[Tensor], Tensor], x: Tensor, widest: int) -> Tensor:
-    """`step(x)` for a step that treats each pixel alone and swells it to `widest` channels on the way."""
+def summed_products(left: Tensor, right: Tensor) -> Tensor:
+    """For each image, the sum over its pixels of the outer product of two maps, in float32 at the least."""
+    left, right = widened(left), widened(right)
+    with full_precision(left):
+        if is_eager_cpu(left) and len(left) == 1:
+            # This is a 1x1 kernel's gradient; see `project` for why, and for the dilation.
+            shape = (left.shape[-1], right.shape[-1], 1, 1)
+            planes = right.permute(0, 3, 1, 2), left.permute(0, 3, 1, 2)
+            return torch.nn.grad.conv2d_weight(planes[0], shape, planes[1], dilation=2)[None, :, :, 0, 0]
+        return left.flatten(1, 2).mT @ right.flatten(1, 2)
+
+
+def bands(x: Tensor, widest: int) -> Sequence[Tensor]:
+    """`x` in bands of rows, for work that swells each pixel to `widest` channels on the way."""
     if not is_eager_cpu(x) or torch.is_grad_enabled():
-        return step(x)
-    rows = max(1, CACHE_NUMBERS // (x.shape[2] * widest))
-    bands = [step(band) for band in x.flatten(0, 1)[None].split(rows, dim=1)]
-    return torch.cat(bands, dim=1)[0].unflatten(0, x.shape[:2])
+        return [x]
+    return x.split(max(1, CACHE_NUMBERS // (x.shape[0] * x.shape[2] * widest)), dim=1)
+
+
+def joined(parts: Sequence[Tensor], dim: int = 1) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
 
 
 def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool) -> Tensor:

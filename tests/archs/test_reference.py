@@ -21,10 +21,13 @@ def test_outputs_and_gradients(name):
         torch.testing.assert_close(ours, literal, atol=1e-7, rtol=1e-7)
 
 
-@pytest.mark.parametrize("name", MAIN)
-def test_float32_outputs_and_gradients_at_a_size_that_goes_in_pieces(name):
+@pytest.mark.parametrize("name", [*MAIN, "high_threshold"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_float32_outputs_and_gradients_when_the_work_goes_in_pieces(monkeypatch, name, batch):
+    monkeypatch.setattr("atdsr.archs.ops.CACHE_NUMBERS", 3000)
+    monkeypatch.setattr("atdsr.archs.cpu_attention.CACHE_NUMBERS", 3000)
     net = scrambled(name)
-    image = picture(net, 2, 64, 80)
+    image = picture(net, batch, 32, 48)
     with torch.no_grad():
         inferred = net(image)
     output = net(image)
