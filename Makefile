@@ -3,6 +3,8 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
 	&& echo $$python && exit; done; echo python3)
 BIN := .venv/bin
+# In setuptools' default editable mode, a clone named atdsr hides the package from programs started beside it.
+EDITABLE := --no-build-isolation --config-settings editable_mode=compat -e
 PACKAGING := pyproject.toml setup.py atdsr/plugin/atdsr.pth
 
 .PHONY: install demo test lint
@@ -27,11 +29,11 @@ $(BIN)/pip:
 # BasicSR's setup.py asks for torch, which an isolated build would download a second time.
 .venv/.installed: $(PACKAGING) | $(BIN)/pip
 	$(BIN)/pip install 'setuptools>=77,<81' wheel cython numpy 'torch>=2.11' torchvision
-	$(BIN)/pip install --no-build-isolation -e .
+	$(BIN)/pip install $(EDITABLE) .
 	@# The OpenCV that BasicSR asks for needs libGL, which servers and containers often lack.
 	$(BIN)/python -c 'import cv2' 2>/dev/null || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --no-build-isolation -e '.[dev]'
+	$(BIN)/pip install $(EDITABLE) '.[dev]'
 	touch $@

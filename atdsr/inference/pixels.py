@@ -54,7 +54,7 @@ class PixelRestorer:
             block = block.clamp(0, 1)
             if has_alpha:
                 block = torch.cat([block, torch.zeros_like(block[:, :1])], dim=1)  # room for it
-            return (block if white == 1 else block.mul_(white).round_()).to(colour.dtype).cpu()
+            return (block if white == 1 else block.mul_(white).round_()).cpu().to(colour.dtype)
 
         with evaluating(self.net):
             result, tiled = run_in_tiles(
