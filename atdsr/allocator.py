@@ -9,7 +9,7 @@ _MOST_KEPT_BYTES = 2**31 - 1
 
 
 def reuse_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and faulting the next one in can double a run's time."""
+    """glibc gives large tensors back to the kernel, and faulting the next in can double a run's time."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

@@ -14,3 +14,14 @@ def shared():
     if not folder:
         pytest.skip("ATDSR_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def half_precision(monkeypatch):
+    """Compute in 16 bits when asked to, even on a CPU that is slow at it."""
+    monkeypatch.setattr("atdsr.inference.devices.cpu_computes_in", lambda dtype: True)
+
+
+@pytest.fixture
+def no_half_precision(monkeypatch):
+    monkeypatch.setattr("atdsr.inference.devices.cpu_computes_in", lambda dtype: False)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 from atdsr.archs.ops import Conv, convolve, is_eager_cpu
 
@@ -40,7 +41,7 @@ class _InStrips(torch.autograd.Function):
             start = min(start, size - _STRIP)
             left = size // 2 - start
             shifted = F.pad(x, (0, 0, left, _STRIP - 1 - left))
-            weight_grad[..., start : start + _STRIP] = torch.nn.grad.conv2d_weight(
+            weight_grad[..., start : start + _STRIP] = conv2d_weight(
                 shifted.permute(0, 3, 1, 2),
                 (channels, 1, size, _STRIP),
                 out_grad.permute(0, 3, 1, 2),

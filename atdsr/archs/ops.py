@@ -7,6 +7,7 @@ from typing import cast
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 # On a CPU, work goes in pieces of about this many numbers, which stay in the cache between steps.
 CACHE_NUMBERS = 1 << 20
@@ -61,7 +62,7 @@ def summed_products(left: Tensor, right: Tensor) -> Tensor:
             # This is a 1x1 kernel's gradient; see `project` for why, and for the dilation.
             shape = (left.shape[-1], right.shape[-1], 1, 1)
             planes = right.permute(0, 3, 1, 2), left.permute(0, 3, 1, 2)
-            return torch.nn.grad.conv2d_weight(planes[0], shape, planes[1], dilation=2)[None, :, :, 0, 0]
+            return conv2d_weight(planes[0], shape, planes[1], dilation=2)[None, :, :, 0, 0]
         return left.flatten(1, 2).mT @ right.flatten(1, 2)
 
 

@@ -81,7 +81,7 @@ def to_onnx(net: Restorer) -> bytes:
             verbose=False,
         )
         assert program is not None
-        model = program.model
+        model: Any = program.model
         _simplify(model)
     for axis, name in ((2, "height"), (3, "width")):
         model.graph.outputs[0].shape[axis] = name if config.scale == 1 else f"{config.scale}*{name}"

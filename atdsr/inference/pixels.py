@@ -1,5 +1,6 @@
 """Restoring one array of pixels, whatever its channels and depth."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -12,6 +13,7 @@ from torch import Tensor
 from atdsr.archs import Restorer
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import drop_alpha, white_level
+from atdsr.inference.devices import autocast_type
 from atdsr.inference.tiling import Step, Tiling, evaluating, network_step, run_in_tiles
 
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -37,6 +39,10 @@ class PixelRestorer:
             raise AtdsrError(f"precision must be one of {get_args(Precision)}, not {settings.precision!r}")
         self.net, self.settings, self.scale = net, settings, net.config.scale
         self.tiling = Tiling.for_network(net, self.scale, settings.memory_gb, settings.tile)
+        self.device = next(net.parameters()).device
+        self.dtype = autocast_type(
+            self.device, _AUTOCAST.get(settings.precision), logging.getLogger(__name__)
+        )
 
     def __call__(
         self, image: np.ndarray, on_progress: Callable[[float], None] | None = None
@@ -72,10 +78,7 @@ class PixelRestorer:
 
     def _step(self) -> Step:
         step = network_step(self.net, self_ensemble=self.settings.self_ensemble)
-        if self.settings.precision == "fp32":
-            return step
-        device = next(self.net.parameters()).device
-        return torch.autocast(device.type, _AUTOCAST[self.settings.precision])(step)
+        return step if self.dtype is None else torch.autocast(self.device.type, self.dtype)(step)
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

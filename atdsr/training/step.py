@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from atdsr.data.stream import NETWORK, generator, seed_global_generators
+from atdsr.inference.devices import autocast_type
 from atdsr.options.training import TrainOptions
 from atdsr.training import ranks
 from atdsr.training.objective import Objective
@@ -34,7 +35,8 @@ class Stepper:
         self.statistics = ranks.running_statistics(net)
         self.device = self.parameters[0].device
         self.objective = Objective(options).to(self.device)
-        self.dtype = torch.float16 if options.use_fp16 else torch.bfloat16 if options.use_bf16 else None
+        wish = torch.float16 if options.use_fp16 else torch.bfloat16 if options.use_bf16 else None
+        self.dtype = autocast_type(self.device, wish, logger)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=options.use_fp16)
         self.log: dict[str, float] = {}
         self.skipped_in_a_row = 0

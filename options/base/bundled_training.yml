@@ -3,7 +3,6 @@ base: small_training.yml
 datasets:
   val: {name: GB82, dataroot_gt: datasets/GB82}
 train:
-  use_bf16: true
   warmup_iter: 100
   ema_decay: 0.995
 val:

@@ -80,9 +80,17 @@ def test_tiles_leave_no_seam_or_dark_edge():
     assert np.abs(difference).max() <= 1
 
 
+@pytest.mark.usefixtures("half_precision")
 def test_bf16_is_close_but_is_not_the_default(net):
     image = noise(16, 16, 3, dtype=np.float32)
     assert 0 < np.abs(atdsr.restore(net, image, precision="bf16") - atdsr.restore(net, image)).mean() < 0.01
+
+
+@pytest.mark.usefixtures("no_half_precision")
+def test_a_cpu_without_bf16_says_so_and_uses_float32(net, caplog):
+    image = noise(16, 16, 3, dtype=np.float32)
+    assert np.array_equal(atdsr.restore(net, image, precision="bf16"), atdsr.restore(net, image))
+    assert "no fast bfloat16" in caplog.text
 
 
 def test_a_path_serves_as_the_network(net, tmp_path):

@@ -98,6 +98,7 @@ def test_stages_and_schedule(steps):
     assert [step["rates"][0] for step in steps] == pytest.approx([3e-4, 3e-4, 3e-4, (3e-4 + 1e-6) / 2])
 
 
+@pytest.mark.usefixtures("half_precision")
 def test_each_key_changes_what_it_should_and_nothing_else():
     training = [
         "datasets:train:geometric_augs=false",

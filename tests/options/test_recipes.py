@@ -89,7 +89,7 @@ def test_recipes_have_their_own_names_and_find_each_others_weights(trained):
     for options in [*trained.values(), *tests]:
         path = options["path"]["pretrain_network_g"] or ""
         if path.startswith("experiments/") and "pretrained_models" not in path:
-            assert path in trained, options["name"]
+            assert path.replace("net_g_best", "net_g_latest") in trained, options["name"]
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,7 @@ def test_a_file_for_eight_gpus_keeps_its_batch_and_says_so(before_step):
 
 
 @pytest.mark.parametrize(("key", "dtype"), [("use_bf16", torch.bfloat16), ("use_fp16", torch.float16)])
+@pytest.mark.usefixtures("half_precision")
 def test_autocast_covers_the_forward_pass_but_not_validation(key, dtype, before_step):
     seen = set()
 
@@ -108,6 +109,15 @@ def test_autocast_covers_the_forward_pass_but_not_validation(key, dtype, before_
     assert bool(run.state(8)["scaler"]) == (key == "use_fp16")
 
 
+@pytest.mark.usefixtures("no_half_precision")
+@pytest.mark.parametrize("key", ["use_bf16", "use_fp16"])
+def test_a_cpu_without_16_bit_arithmetic_trains_in_float32(key):
+    run = Run("run", {f"train.{key}": True}).train()
+    assert "so float32 is used instead" in run.log()
+    assert_same(run.weights()["params"], Run("exact", {}).train().weights()["params"])
+
+
+@pytest.mark.usefixtures("half_precision")
 def test_float16_overflows_lower_the_scale_without_ending_the_run():
     changes = {"train.use_fp16": True, "train.max_skipped_steps": 1, "train.pixel_opt.loss_weight": 400}
     run = Run("run", changes).train()

@@ -16,6 +16,6 @@ network_g:
   num_heads: [3, 3, 3]
   img_range: 16  # Keeps an optimiser step small beside the detail that is to be learned.
 train:
-  total_iter: 6000
+  total_iter: 12000
   optim_g: {lr: [1e-2, 1e-3]}
-  scheduler: {type: CosineAnnealingRestartLR, periods: [6000]}
+  scheduler: {type: CosineAnnealingRestartLR, periods: [12000]}
