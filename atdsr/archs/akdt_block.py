@@ -9,11 +9,12 @@ from atdsr.archs.config import AKDTConfig
 from atdsr.archs.noise_estimator import Affine, ChannelNorm, NoiseEstimator
 from atdsr.archs.ops import (
     Conv,
+    added,
     bands,
     full_precision,
-    joined,
     project,
     project_each,
+    recomputed,
     summed_products,
     widened,
 )
@@ -41,9 +42,9 @@ class ChannelAttention(nn.Module):
 
     def forward(self, x: Tensor, norm: ChannelNorm) -> Tensor:
         if self.guided:
-            source, to_qkv = self.ldr_qkv(norm(x), norm)
+            source, to_qkv = self.ldr_qkv(x, norm)
         else:
-            source, to_qkv = norm(x), norm.fold_into(Affine.of(self.qkv))
+            source, to_qkv = x * norm(x), norm.fold_into(Affine.of(self.qkv))
         with full_precision(x):
             maps = torch.cat([to_qkv.weight, to_qkv.bias[:, None]], dim=1)
             q, k, v = maps.unflatten(0, (3, self.heads, -1))
@@ -78,20 +79,30 @@ class FeedForward(nn.Module):
         self.project_out = Conv(hidden if config.gate else 2 * hidden, dim, 1, bias=config.bias)
 
     def forward(self, x: Tensor, norm: ChannelNorm) -> Tensor:
+        """Adds to `x`, which it may overwrite."""
         if self.ldr is None:
-            source, widen = norm(x), norm.fold_into(Affine.of(self.project_in))
+            source, widen = x * norm(x), norm.fold_into(Affine.of(self.project_in))
         else:
-            source, widen = self.ldr(norm(x), norm, Affine.of(self.project_in))
+            source, widen = self.ldr(x, norm, Affine.of(self.project_in))
         # The two halves are made separately, so that each lies contiguous in memory.
         weights, biases = (part.to(source.dtype).chunk(2 if self.gate else 1) for part in widen)
 
         def step(band: Tensor) -> Tensor:
-            hidden = F.gelu(project(band, weights[0], biases[0]))
-            if self.gate:
-                hidden = hidden * project(band, weights[1], biases[1])
+            halves = [project(band, weight, bias) for weight, bias in zip(weights, biases, strict=True)]
+            # The GELU is as wide as any map here, and quick to compute again for the gradient.
+            hidden = recomputed(_gated, *halves) if self.gate else F.gelu(halves[0])
             return project(hidden, self.project_out.weight.flatten(1), self.project_out.bias)
 
-        return joined([step(band) for band in bands(source, widen.weight.shape[0])])
+        widest = widen.weight.shape[0]
+        if len(parts := bands(source, widest)) == 1:
+            return added(x, step(source))
+        for band, part in zip(bands(x, widest), parts, strict=True):
+            band += step(part)
+        return x
+
+
+def _gated(gate: Tensor, value: Tensor) -> Tensor:
+    return F.gelu(gate) * value
 
 
 class AKDTBlock(Layer):
@@ -104,5 +115,4 @@ class AKDTBlock(Layer):
         self.ffn = FeedForward(config, dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attn(x, self.norm1)
-        return x + self.ffn(x, self.norm2)
+        return self.ffn(added(self.attn(x, self.norm1), x), self.norm2)

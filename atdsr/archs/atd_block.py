@@ -16,7 +16,7 @@ from atdsr.archs.dictionary import (
     refine_by_threshold,
 )
 from atdsr.archs.groups import Grouping, by_window
-from atdsr.archs.ops import Linear, Named
+from atdsr.archs.ops import Linear, Named, added
 
 
 class ConvFFN(nn.Module):
@@ -32,7 +32,7 @@ class ConvFFN(nn.Module):
         hidden = F.gelu(self.fc1(x))
         if category_features is not None:
             hidden = torch.cat([hidden, category_features], dim=-1)
-        return self.fc2(self.dwconv(hidden).add_(hidden))
+        return self.fc2(added(self.dwconv(hidden), hidden))
 
 
 class ATDLayer(Layer):

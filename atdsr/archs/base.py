@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from atdsr.archs.config import NetworkConfig
-from atdsr.archs.ops import mirror_pad
+from atdsr.archs.ops import mirror_pad, recomputed
 from atdsr.errors import AtdsrError
 
 
@@ -47,9 +46,7 @@ class Layer(nn.Module):
     """The repeated unit of a network: what is compiled, and what checkpointing recomputes."""
 
     def run(self, recompute: bool, *inputs: Any) -> Any:
-        if recompute and torch.is_grad_enabled():
-            return checkpoint(self, *inputs, use_reentrant=False, preserve_rng_state=False)
-        return self(*inputs)
+        return recomputed(self, *inputs) if recompute else self(*inputs)
 
 
 class Recordable(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from atdsr.archs.base import Recordable
 from atdsr.archs.config import AKDTConfig
-from atdsr.archs.ops import Conv, convolve, full_precision, project, widened
+from atdsr.archs.ops import Conv, added, convolve, full_precision, project, widened
 
 _EPSILON = 1e-5
 
@@ -32,9 +32,13 @@ class Affine(NamedTuple):
     def __call__(self, x: Tensor) -> Tensor:
         return project(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
 
+    def of_scaled(self, x: Tensor, factors: Tensor) -> Tensor:
+        """The map on `x * factors`. Scaling the result is cheaper, where that is narrower."""
+        return torch.addcmul(self.bias.to(x.dtype), project(x, self.weight.to(x.dtype)), factors)
+
 
 class ChannelNorm(nn.Module):
-    """A layer norm in two halves: scaling the pixels now, and a gain and bias for the next matrix."""
+    """A layer norm in two halves: a factor for each pixel, and the rest folded into the next matrix."""
 
     def __init__(self, dim: int, centred: bool) -> None:
         super().__init__()
@@ -44,16 +48,23 @@ class ChannelNorm(nn.Module):
             self.body["bias"] = torch.zeros(dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        deviations = x + x.sum(dim=-1, keepdim=True) / -x.shape[-1]
-        spread = widened(torch.linalg.vector_norm(deviations, dim=-1, keepdim=True))
-        scale = torch.rsqrt(spread * spread / x.shape[-1] + _EPSILON)
-        return (deviations if self.centred else x) * scale.to(x.dtype)
+        """The factor for each pixel."""
+        # `var` is many times slower on a CPU, and subtracting the mean first would copy the whole map.
+        count, dtype = x.shape[-1], torch.promote_types(x.dtype, torch.float32)
+        with full_precision(x):
+            length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=dtype)
+            mean = x.sum(dim=-1, keepdim=True, dtype=dtype) / count
+            variance = (length * length / count - mean * mean).clamp(min=0)
+            return torch.rsqrt(variance + _EPSILON).to(x.dtype)
 
     def fold_into(self, following: Affine) -> Affine:
         weight, bias = following
-        if self.centred:
-            bias = bias + (weight * self.body["bias"]).sum(dim=1)
-        return Affine(weight * self.body["weight"], bias)
+        scaled = weight * self.body["weight"]
+        if not self.centred:
+            return Affine(scaled, bias)
+        return Affine(
+            scaled - scaled.mean(dim=1, keepdim=True), bias + (weight * self.body["bias"]).sum(dim=1)
+        )
 
 
 class LearnableDilation(nn.Module):
@@ -72,7 +83,7 @@ class LearnableDilation(nn.Module):
         total = None
         for conv, dilation, share in zip(self.conv_layers, self.dilations, shares, strict=True):
             term = convolve(x, share * conv.weight, dilation=dilation)
-            total = term if total is None else total.add_(term)
+            total = term if total is None else added(total, term)
         assert total is not None
         return total
 
@@ -90,13 +101,12 @@ class NoiseEstimator(Recordable):
     def paths(self) -> list[LearnableDilation]:
         return [child for child in self.children() if isinstance(child, LearnableDilation)]
 
-    def forward(
-        self, scaled: Tensor, norm: ChannelNorm, first: Affine | None = None
-    ) -> tuple[Tensor, Affine]:
+    def forward(self, x: Tensor, norm: ChannelNorm, first: Affine | None = None) -> tuple[Tensor, Affine]:
         """Narrow features, and the map that would widen them to the estimate of `first(norm(x))`."""
-        paths = self.paths()
+        paths, factors = self.paths(), norm(x)
+        entries = (norm.fold_into(Affine.of(path.input_conv).after(first)) for path in paths)
         narrow = torch.cat(
-            [path(norm.fold_into(Affine.of(path.input_conv).after(first))(scaled)) for path in paths], dim=-1
+            [path(entry.of_scaled(x, factors)) for path, entry in zip(paths, entries, strict=True)], dim=-1
         )
         weight, bias = Affine.of(self.out_conv)
         with full_precision(weight):

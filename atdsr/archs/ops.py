@@ -1,13 +1,14 @@
 """Operations on feature maps, which are batch x height x width x channels throughout the networks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import cast
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
+from torch.utils.checkpoint import checkpoint
 
 # On a CPU, work goes in pieces of about this many numbers, which stay in the cache between steps.
 CACHE_NUMBERS = 1 << 20
@@ -71,6 +72,18 @@ def bands(x: Tensor, widest: int) -> Sequence[Tensor]:
     if not is_eager_cpu(x) or torch.is_grad_enabled():
         return [x]
     return x.split(max(1, CACHE_NUMBERS // (x.shape[0] * x.shape[2] * widest)), dim=1)
+
+
+def added(own: Tensor, other: Tensor) -> Tensor:
+    """The sum, in the memory of `own` where that is free: autograd copies a view that is written to."""
+    return own + other if torch.is_grad_enabled() else own.add_(other)
+
+
+def recomputed(function: Callable[..., Any], *inputs: Any) -> Any:
+    """`function(*inputs)`, keeping only the inputs for the backward pass."""
+    if torch.is_grad_enabled():
+        return checkpoint(function, *inputs, use_reentrant=False, preserve_rng_state=False)
+    return function(*inputs)
 
 
 def joined(parts: Sequence[Tensor], dim: int = 1) -> Tensor:
