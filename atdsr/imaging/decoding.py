@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageFile, TiffImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageSequence, TiffImagePlugin
 
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import swap_red_blue
@@ -147,11 +147,10 @@ def _has_more_frames(image: ImageFile.ImageFile) -> bool:
         return False
     if image.format != "TIFF":
         return True
-    size = image.size
-    image.seek(1)
-    is_page = image.size == size
+    # A scan's pages differ a little in size, so only a much smaller frame is taken for a preview.
+    first, *others = (max(frame.size) for frame in ImageSequence.Iterator(image))
     image.seek(0)
-    return is_page
+    return 2 * max(others) > first
 
 
 def _is_grey(image: ImageFile.ImageFile) -> bool:

@@ -4,7 +4,6 @@ import io
 import struct
 import zlib
 from pathlib import PurePath
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,13 +12,6 @@ from PIL import Image
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import channel_count, swap_red_blue
 
-_PILLOW_SETTINGS: dict[str, dict[str, Any]] = {
-    ".bmp": {"format": "BMP"},
-    ".jpeg": {"format": "JPEG", "quality": 95, "subsampling": 0},
-    ".jpg": {"format": "JPEG", "quality": 95, "subsampling": 0},
-    ".webp": {"format": "WEBP", "lossless": True, "exact": True},
-}
-WRITABLE_SUFFIXES = frozenset({".png", ".tif", ".tiff", *_PILLOW_SETTINGS})
 _PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _PNG_SIGNATURE_END, _PNG_HEADER_END = 8, 33
 
@@ -27,8 +19,8 @@ _PNG_SIGNATURE_END, _PNG_HEADER_END = 8, 33
 def encode(pixels: np.ndarray, name: str, icc_profile: bytes | None = None) -> bytes:
     """The content of a file called `name`, in the format of its extension."""
     suffix, channels = PurePath(name).suffix.lower(), channel_count(pixels)
-    if suffix not in WRITABLE_SUFFIXES:
-        raise AtdsrError(f"{name}: images are written as {', '.join(sorted(WRITABLE_SUFFIXES))}")
+    if suffix not in (".png", ".jpg", ".jpeg"):
+        raise AtdsrError(f"{name}: images are written as .png or .jpg")
     if pixels.dtype not in (np.uint8, np.uint16) or channels > 4 or not pixels.size:
         raise AtdsrError(f"{name}: a {pixels.dtype} array of shape {pixels.shape} is not an image")
     if channels == 1:
@@ -36,11 +28,7 @@ def encode(pixels: np.ndarray, name: str, icc_profile: bytes | None = None) -> b
     if icc_profile and icc_profile[16:20] == (b"GRAY" if channels > 2 else b"RGB "):
         icc_profile = None  # It describes another colour space than these pixels', and viewers reject it.
     try:
-        if suffix == ".png":
-            return _encode_png(pixels, icc_profile)
-        if suffix in (".tif", ".tiff"):
-            return _encode_tiff(pixels, icc_profile)
-        return _encode_with_pillow(pixels, suffix, icc_profile)
+        return (_encode_png if suffix == ".png" else _encode_jpeg)(pixels, icc_profile)
     except (OSError, ValueError, cv2.error) as error:
         raise AtdsrError(f"{name}: cannot be written: {error}") from error
 
@@ -67,33 +55,9 @@ def _png_chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
 
-def _encode_tiff(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
-    import tifffile  # Slow to import, and seldom needed.
-
-    channels = channel_count(pixels)
-    if channels == 2 and pixels.dtype == np.uint16:
-        raise ValueError("few programs read 16-bit grey with alpha from a TIFF; use .png")
+def _encode_jpeg(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
+    if pixels.dtype == np.uint16 or channel_count(pixels) in (2, 4):
+        raise ValueError("JPEG holds neither 16 bits nor transparency; use .png")
     file = io.BytesIO()
-    tifffile.imwrite(
-        file,
-        pixels,
-        photometric="rgb" if channels > 2 else "minisblack",
-        extrasamples=["unassalpha"] if channels in (2, 4) else None,
-        compression="zlib",
-        predictor=True,
-        iccprofile=icc_profile,
-        metadata=None,
-    )
-    return file.getvalue()
-
-
-def _encode_with_pillow(pixels: np.ndarray, suffix: str, icc_profile: bytes | None) -> bytes:
-    if pixels.dtype == np.uint16:
-        raise ValueError(f"{suffix} cannot hold 16 bits; use .png")
-    if channel_count(pixels) in (2, 4) and suffix != ".webp":
-        raise ValueError(f"{suffix} cannot hold transparency; use .png")
-    if icc_profile and suffix == ".bmp":
-        raise ValueError(".bmp cannot hold a colour profile; use .png")
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, icc_profile=icc_profile, **_PILLOW_SETTINGS[suffix])
+    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0, icc_profile=icc_profile)
     return file.getvalue()

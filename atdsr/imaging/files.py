@@ -11,13 +11,11 @@ import numpy as np
 
 from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
-from atdsr.imaging.decoding import MAX_PIXELS, Header, Picture, decode, decode_header
-from atdsr.imaging.encoding import WRITABLE_SUFFIXES, encode
+from atdsr.imaging.decoding import Header, Picture, decode, decode_header
+from atdsr.imaging.encoding import encode
 
 __all__ = [
     "IMAGE_SUFFIXES",
-    "MAX_PIXELS",
-    "WRITABLE_SUFFIXES",
     "Header",
     "Picture",
     "find_image_names",
@@ -28,20 +26,12 @@ __all__ = [
     "write_image",
 ]
 
-IMAGE_SUFFIXES = WRITABLE_SUFFIXES | {".avif", ".gif", ".jfif", ".jpe", ".pbm", ".pgm", ".pnm", ".ppm"}
-_UNREADABLE_SUFFIXES = {
-    ".arw",
-    ".cr2",
-    ".cr3",
-    ".dng",
-    ".exr",
-    ".heic",
-    ".heif",
-    ".jp2",
-    ".jxl",
-    ".nef",
-    ".psd",
-}
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".gif"}
+    | {".pbm", ".pgm", ".pnm", ".ppm"}
+)
+_CAMERA_RAW_SUFFIXES = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
+_UNREADABLE_SUFFIXES = _CAMERA_RAW_SUFFIXES | {".exr", ".heic", ".heif", ".jp2", ".jxl", ".psd", ".tga"}
 # Archivers and file servers keep resource forks and thumbnails here, under the images' own names.
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 

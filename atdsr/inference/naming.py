@@ -22,6 +22,10 @@ def plan_jobs(inputs: Iterable[str | Path], output: Path) -> tuple[list[Job], li
         raise AtdsrError(f"no such file or folder: {', '.join(missing)}")
     if output.exists() and not output.is_dir():
         raise AtdsrError(f"{output}: the output must be a folder, but this is a file")
+    if not output.exists() and output.suffix.lower() in IMAGE_SUFFIXES:
+        raise AtdsrError(
+            f"{output}: the output must be a folder, in which each result takes its input's name"
+        )
     passed_over = [path for path in paths if not path.is_dir() and path.suffix.lower() not in IMAGE_SUFFIXES]
     found: dict[Path, tuple[Path, Path]] = {}
     for path in paths:
@@ -30,7 +34,8 @@ def plan_jobs(inputs: Iterable[str | Path], output: Path) -> tuple[list[Job], li
                 # An image that is reached twice is done once. Links to one file are images of their own.
                 found.setdefault(source.parent.resolve() / source.name, (source, name))
     if not found:
-        raise AtdsrError(f"no images in {', '.join(map(str, paths)) or 'an empty list'}")
+        places = ", ".join(map(str, paths)) or "an empty list"
+        raise AtdsrError(f"no images in {places}; these are read: {' '.join(sorted(IMAGE_SUFFIXES))}")
     names = _unique_names({place: name for place, (_, name) in found.items()})
     return [Job(source, output / names[place]) for place, (source, _) in found.items()], passed_over
 

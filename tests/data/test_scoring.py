@@ -52,7 +52,7 @@ def test_grey_images_count_as_rgb_only_in_a_colour_set(tmp_path):
 def test_sixteen_bits_and_the_volumetric_convention(tmp_path):
     gt, result = noise(16, 16, 3, np.uint16), noise(16, 16, 3, np.uint16) // 2
     write_image(tmp_path / "gt/a.png", gt)
-    write_image(tmp_path / "out/a.tif", result)
+    write_image(tmp_path / "out/a.png", result)
     scores = score(tmp_path, "--volumetric")
     assert scores["ssim"] == pytest.approx(ssim(result, gt, volumetric=True))
     assert scores["conventions"] == {

@@ -31,19 +31,28 @@ def test_every_png_layout_is_read(tmp_path, channels, dtype):
     assert_reads_as(tmp_path / "a.png", pixels)
 
 
-@pytest.mark.parametrize("suffix", [".png", ".TIF"])
 @pytest.mark.parametrize(("channels", "dtype"), LAYOUTS)
 @pytest.mark.parametrize("size", [(1, 1), (3, 4), (33, 17)])
-def test_writing_keeps_pixels_and_profile(tmp_path, suffix, channels, dtype, size):
-    path, pixels = tmp_path / f"图 é.1{suffix}", noise(*size, channels, dtype)
+def test_writing_keeps_pixels_and_profile(tmp_path, channels, dtype, size):
+    path, pixels = tmp_path / "图 é.1.PNG", noise(*size, channels, dtype)
     profile = SRGB if channels > 2 else GREY_PROFILE
-    if (suffix, channels, dtype) == (".TIF", 2, np.uint16):
-        with pytest.raises(AtdsrError, match=r"use \.png"):
-            write_image(path, pixels)
-        return
     write_image(path, pixels, profile)
     assert_reads_as(path, pixels)
     assert read_image(path).icc_profile == profile
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [layout for layout in LAYOUTS if layout != (2, np.uint16)])
+def test_tiffs_are_read_with_their_alpha_and_profile(tmp_path, channels, dtype):
+    pixels, profile = noise(5, 7, channels, dtype), SRGB if channels > 2 else GREY_PROFILE
+    tifffile.imwrite(
+        tmp_path / "a.TIF",
+        pixels,
+        photometric="rgb" if channels > 2 else "minisblack",
+        extrasamples=["unassalpha"] if channels in (2, 4) else None,
+        iccprofile=profile,
+    )
+    assert_reads_as(tmp_path / "a.TIF", pixels)
+    assert read_image(tmp_path / "a.TIF").icc_profile == profile
 
 
 def test_a_profile_of_another_colour_space_is_not_written(tmp_path):
@@ -55,8 +64,8 @@ def test_a_profile_of_another_colour_space_is_not_written(tmp_path):
     ("name", "pixels"),
     [
         ("a.jpg", noise(4, 4, 4)),
-        ("a.bmp", noise(4, 4, 2)),
-        ("a.webp", noise(4, 4, 3, np.uint16)),
+        ("a.jpg", noise(4, 4, 2)),
+        ("a.jpg", noise(4, 4, 3, np.uint16)),
         ("a.txt", noise(4, 4)),
         ("a.png", np.zeros((4, 4), np.float32)),
     ],
@@ -67,9 +76,11 @@ def test_a_write_that_would_lose_data_is_refused(tmp_path, name, pixels):
     assert not list(tmp_path.iterdir())
 
 
-def test_webp_is_lossless_and_jpeg_keeps_its_profile(tmp_path):
-    write_image(tmp_path / "a.webp", noise(9, 8, 4))
-    assert_reads_as(tmp_path / "a.webp", noise(9, 8, 4))
+def test_webp_keeps_its_alpha(tmp_path):
+    assert_reads_as(save(tmp_path / "a.webp", noise(9, 8, 4), lossless=True, exact=True), noise(9, 8, 4))
+
+
+def test_jpeg_keeps_its_profile(tmp_path):
     write_image(tmp_path / "a.jpg", photo(64, 64), SRGB)
     picture = read_image(tmp_path / "a.jpg")
     assert picture.icc_profile == SRGB
@@ -205,12 +216,19 @@ def test_a_preview_is_passed_over_but_an_animation_is_refused(tmp_path):
             read_image(save(tmp_path / name, noise(8, 8), **others()))
 
 
+@pytest.mark.parametrize("sizes", [[(16, 15)], [(40, 40)], [(4, 4), (16, 16)]])
+def test_pages_of_other_sizes_are_not_taken_for_previews(tmp_path, sizes):
+    pages = [Image.fromarray(noise(*size)) for size in sizes]
+    with pytest.raises(AtdsrError, match="holds several frames"):
+        read_image(save(tmp_path / "scan.tif", noise(16, 16), save_all=True, append_images=pages))
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.bmp", "a.tif", "a.webp", "deep.png", "deep.tif"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_truncated_file_is_named(tmp_path, name, share):
     path = tmp_path / name
-    write_image(path, noise(40, 40, 3, np.uint16 if "deep" in name else np.uint8))
+    assert cv2.imwrite(str(path), noise(40, 40, 3, np.uint16 if "deep" in name else np.uint8))
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(AtdsrError, match=name):
         read_image(path)
@@ -251,10 +269,11 @@ def test_a_tiff_past_pillows_own_limit_is_read(tmp_path, monkeypatch):
 def test_finding_images(tmp_path, caplog):
     images = ["a.1.PNG", "b.jpeg", "sub/deep/c.bmp"]
     others = ["Thumbs.db", ".DS_Store", "._b.jpeg", ".cache/d.png", "__MACOSX/e.png", "png", "phone.HEIC"]
+    others.append("x100.RAF")
     for name in reversed(images + others):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "sub/circle").symlink_to(tmp_path)
     (tmp_path / "z").symlink_to(tmp_path / "sub/deep")
     assert find_images(tmp_path) == [tmp_path / name for name in [*images, "z/c.bmp"]]
-    assert "phone.HEIC" in caplog.text
+    assert "2 file(s)" in caplog.text and "phone.HEIC" in caplog.text

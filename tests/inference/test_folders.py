@@ -1,7 +1,9 @@
 import struct
 import threading
 import zlib
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from atdsr.errors import AtdsrError
 from atdsr.imaging.files import read_image, write_image
 from atdsr.inference import folders
 from atdsr.inference.naming import plan_jobs
+from tests.imaging.samples import save
 from tests.inference.small import small
 from tests.inference.test_pixels import noise
 
@@ -30,7 +33,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 def make(*names):
     for number, name in enumerate(names):
-        write_image(name, noise(4 + number, 5, 3))
+        save(Path(name), noise(4 + number, 5, 3))
 
 
 def files(folder):
@@ -59,7 +62,7 @@ def test_depth_transparency_orientation_and_profile_survive(net, tmp_path):
     photo.convert("CMYK").save("in/cmyk.jpg")
     photo.convert("LA").save("in/grey_alpha.png")
     photo.quantize(4).save("in/palette.png", transparency=0)
-    write_image("in/deep.tif", noise(6, 10, 3, dtype=np.uint16))
+    cv2.imwrite("in/deep.tif", noise(6, 10, 3, dtype=np.uint16))
     write_image("in/deep_grey.png", noise(6, 10, dtype=np.uint16))
     atdsr.restore(net, "in", "out")
 
@@ -178,12 +181,15 @@ def test_a_result_past_the_limit_is_refused_before_decoding(net, monkeypatch):
     [
         (["a.png", "typo"], "out", "no such file or folder: typo"),
         ("empty", "out", "no images in empty"),
+        ("phone.heic", "out", r"no images in phone\.heic; these are read: .*\.jpg"),
+        ("a.png", "large.png", "must be a folder, in which each result takes its input's name"),
         (".", "a.png", "must be a folder"),
     ],
 )
 def test_a_mistaken_call_is_refused_before_any_work(net, tmp_path, inputs, output, message):
     make("a.png")
     (tmp_path / "empty").mkdir()
+    (tmp_path / "phone.heic").touch()
     with pytest.raises(AtdsrError, match=message):
         atdsr.restore(net, inputs, output)
     assert not (tmp_path / "out").exists()
