@@ -60,6 +60,14 @@ def _detect(reading: Reading, stored: dict[str, Any], overrides: dict[str, Any])
     return Detection(archs.resolve(keys), sources)
 
 
+def spelt_out(config: archs.NetworkConfig) -> dict[str, Any]:
+    """`network_g` with the mean that is in effect, which may be left out or given as one number."""
+    settings = config.network_g()
+    if isinstance(config, archs.ATDConfig):
+        settings["mean"] = list(config.channel_means)
+    return settings
+
+
 def describe(config: archs.NetworkConfig) -> str:
     """A network in a few words, such as `ATD (cvpr) x4`."""
     edition = getattr(config, "edition", None)

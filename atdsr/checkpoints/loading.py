@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from atdsr import archs
-from atdsr.checkpoints.detection import Source, describe, detect
+from atdsr.checkpoints.detection import Source, describe, detect, spelt_out
 from atdsr.checkpoints.storage import read_checkpoint
 from atdsr.checkpoints.transfer import apply_checkpoint
 
@@ -24,9 +24,7 @@ class Model:
     def facts(self) -> dict[str, Any]:
         """What `atdsr info` reports."""
         config = self.net.config
-        settings = config.network_g()
-        if isinstance(config, archs.ATDConfig):
-            settings["mean"] = list(config.channel_means)
+        settings = spelt_out(config)
         return {
             "file": str(self.path),
             "weights": self.param_key or "bare",
@@ -47,9 +45,8 @@ def open_model(model: str | Path, /, *, param_key: str | None = None, **override
     """`load`, with where the weights and each setting came from."""
     checkpoint = read_checkpoint(model, param_key)
     detection = detect(checkpoint, **overrides)
-    with torch.random.fork_rng(
-        devices=[]
-    ):  # initial weights are thrown away, so they use up no random numbers
+    # The initial weights are thrown away, so they must use up none of the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
         net = archs.build(detection.config.network_g())
     apply_checkpoint(net, checkpoint)
     return Model(net.eval(), checkpoint.path, checkpoint.param_key, detection.sources)

@@ -64,6 +64,8 @@ def write_torch_file(path: str | Path, content: Any) -> None:
 def read_checkpoint(path: str | Path, param_key: str | None = None) -> Checkpoint:
     """Read the weights under `param_key`, or else the best that the file has: EMA before raw."""
     path = locate(path)
+    if path.is_dir():
+        raise AtdsrError(f"{path}: is a folder; give one .pth or .safetensors file")
     if not path.is_file():
         names = ", ".join(bundled_models())
         raise AtdsrError(f"{path}: no such file" + (f", and the bundled models are {names}" if names else ""))

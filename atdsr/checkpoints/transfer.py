@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from atdsr.archs import Restorer
-from atdsr.checkpoints.detection import describe, detect
+from atdsr.checkpoints.detection import describe, detect, spelt_out
 from atdsr.checkpoints.storage import Checkpoint, read_checkpoint
 from atdsr.errors import AtdsrError
 
@@ -109,11 +109,11 @@ def _other_settings(net: nn.Module, checkpoint: Checkpoint) -> list[str]:
         detection = detect(checkpoint)
     except AtdsrError:
         return []
-    theirs, ours = detection.config.network_g(), net.config.network_g()
+    theirs, ours = spelt_out(detection.config), spelt_out(net.config)
     return [
         f"{key} is {ours.get(key, 'unset')} here, but the file was saved with {theirs[key]}"
         for key, source in detection.sources.items()
-        if source == "metadata" and ours.get(key) != theirs[key]
+        if source != "tensors" and ours.get(key) != theirs[key]
     ]
 
 

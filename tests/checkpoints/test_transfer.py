@@ -57,6 +57,15 @@ def test_a_setting_other_than_the_files_is_reported(tmp_path):
     assert "category_size is 256 here, but the file was saved with 32" in str(report)
 
 
+def test_means_are_compared_by_their_effect(tmp_path):
+    default, grey = saved(small(), tmp_path / "default.pth"), saved(small(mean=0.5), tmp_path / "grey.pth")
+    assert load_weights(small(mean=0.5), default).other_settings == [
+        "mean is [0.5, 0.5, 0.5] here, but the file was saved with [0.4488, 0.4371, 0.404]"
+    ]
+    assert load_weights(small(mean=[0.5] * 3), grey).other_settings == []
+    assert load_weights(small(), default).other_settings == []
+
+
 def test_any_module_loads_with_its_buffers(tmp_path):
     source, target = (nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)) for _ in range(2))
     source(torch.rand(2, 3, 8, 8))
