@@ -39,7 +39,7 @@ def prepare(
     if output is None and not check:
         raise AtdsrError("give the folder to write to, with -o")
     if output and not check:
-        check_destination(gt_dir, output, format)
+        check_destination(output, format, gt_dir, lq)
     plan = make_plan(gt_dir, lq, settings)
     kind = f"pairs at scale {plan.scale}" if plan.has_lq else "clean images"
     size = format_size(plan.disk_bytes())

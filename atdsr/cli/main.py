@@ -16,11 +16,6 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _commands() -> None:
-    pass
-
-
 app.command()(demo.demo)
 app.command()(init.init)
 app.command(**runs.PASS_THROUGH)(runs.train)
@@ -39,3 +34,7 @@ def main() -> None:
         app(prog_name="atdsr")
     except AtdsrError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}")

@@ -1,6 +1,9 @@
 """`atdsr restore`, `info`, `explain` and `export`: the commands that take a trained model."""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -20,6 +23,17 @@ Overrides = Annotated[
 ParamKey = Annotated[str | None, typer.Option(help="Which weights of the file to use; EMA by default.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1...; by default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Searching torch's modules for garbage, as they load and again at exit, is a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _open(model: str, overrides: list[str] | None, param_key: str | None) -> "Model":
@@ -46,7 +60,7 @@ def _check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
 
 
 def restore(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Images, or folders of them.")],
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Images, or folders of them.")],
     model: Annotated[str, typer.Option("--model", "-m", metavar="MODEL", help=_MODEL_HELP)],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for the results, which are PNG.")
@@ -74,9 +88,10 @@ def restore(
     """Restore images of any size with a trained model."""
     if overwrite and skip_existing:
         raise AtdsrError("--overwrite and --skip-existing contradict each other")
-    from atdsr.inference.devices import choose_device
-    from atdsr.inference.folders import restore_files
-    from atdsr.inference.pixels import PixelRestorer, Settings
+    with _importing():
+        from atdsr.inference.devices import choose_device
+        from atdsr.inference.folders import restore_files
+        from atdsr.inference.pixels import PixelRestorer, Settings
 
     net = _open(model, overrides, param_key).net.to(choose_device(device))
     settings = Settings(memory_gb=memory_gb, tile=tile, self_ensemble=self_ensemble, precision=precision)

@@ -38,13 +38,14 @@ class PreparedSet:
     left_out: list[str]
 
 
-def check_destination(gt_root: Path, output: Path, format_name: str) -> None:
-    """Refuse a bad destination before the images are looked at, which can take minutes."""
+def check_destination(output: Path, format_name: str, *roots: Path | None) -> None:
+    """Refuse a bad destination before the images in `roots` are looked at, which can take minutes."""
     _refuse_existing(output, format_name)
-    if format_name == "folder" and output.resolve().is_relative_to(gt_root.resolve()):
-        raise AtdsrError(
-            f"{output}: is inside {gt_root}, whose images the new ones would join; choose another -o"
-        )
+    for root in filter(None, roots):
+        if format_name == "folder" and output.resolve().is_relative_to(root.resolve()):
+            raise AtdsrError(
+                f"{output}: is inside {root}, whose images the new ones would join; choose another -o"
+            )
 
 
 def find_damaged(plan: Plan, threads: int | None = None) -> list[str]:

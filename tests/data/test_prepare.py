@@ -191,6 +191,14 @@ def test_impossible_builds_write_nothing(pairs, tmp_path, extra, flags, message)
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("side", ["gt", "lq"])
+def test_folders_are_not_written_among_the_images_that_they_come_from(tmp_path, side):
+    gt, lq = (save(tmp_path / name / "a.png", noise(4, 4)).parent for name in ("gt", "lq"))
+    with pytest.raises(AtdsrError, match=f"is inside .*{side}, whose images"):
+        run("prepare", gt, "--lq", lq, "-o", tmp_path / side / "set", "--format", "folder")
+    assert not (tmp_path / side / "set").exists()
+
+
 def test_threads_keep_order_and_do_not_run_far_ahead():
     jobs = iter(range(1000))
     results = map_in_threads(lambda job: 2 * job, jobs, threads=2)

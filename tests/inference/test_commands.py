@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from typer.testing import CliRunner
 
 import atdsr
 from atdsr.archs import count_macs
-from atdsr.cli.main import app
+from atdsr.cli.main import app, main
 from atdsr.errors import AtdsrError
 from atdsr.imaging.files import read_image, write_image
 from tests.inference.small import same_weights, small
@@ -63,6 +64,19 @@ def test_restore_passes_its_options_on():
     assert "Restored 1" in run("restore in -m net.pth -o out --overwrite")
 
 
+def test_restore_freezes_its_imports_but_collects_later_garbage():
+    gc.unfreeze()
+    run("restore in -m net.pth -o out")
+    assert gc.isenabled() and gc.get_freeze_count() > 0
+
+
+def test_a_path_that_the_system_refuses_gets_a_message(monkeypatch):
+    monkeypatch.setattr("atdsr.cli.main.reuse_freed_memory", lambda: None)
+    monkeypatch.setattr(sys, "argv", ["atdsr", "info", "x" * 300])
+    with pytest.raises(SystemExit, match=r"^error: x+: File name too long$"):
+        main()
+
+
 def test_info_names_the_source_of_each_setting(net):
     text = run("info net.pth --set mean=[0.5,0.5,0.5]")
     lines = {line.split(":")[0].strip(): line for line in text.splitlines()}
@@ -104,6 +118,7 @@ def test_explain_writes_a_picture():
         ("export net.pth -o net.bin", "extension"),
         ("info net.pth --set category_size", "KEY=VALUE"),
         ("export net.pth -o net.onnx --half", "float32"),
+        ("info in", "in: is a folder"),
         ("info missing.pth", "missing.pth"),
         ("restore in -m net.pth -o out --device tpu", "device 'tpu'"),
         ("restore in -m net.pth -o out --device cuda:99", "device 'cuda:99'"),
