@@ -9,21 +9,15 @@ from typing import Any
 from atdsr.checkpoints import locate
 from atdsr.data.options import as_list
 from atdsr.options.problems import Problems
-from atdsr.options.translation import Registered, blocks_under
+from atdsr.options.translation import Registered, block_at, blocks_under
 
 _DATASET_PATH = re.compile(r"dataroot_(gt|lq)|meta_info_file")
 _RUN_PATH = re.compile(r"pretrain_network_.*|resume_state|(experiments|results)_root")
 
 
-def _block(values: Any, *location: str) -> dict[str, Any]:
-    for key in location:
-        values = values.get(key) if isinstance(values, dict) else None
-    return values if isinstance(values, dict) else {}
-
-
 def check_parts(options: dict[str, Any], problems: Problems, *, is_train: bool, our_model: bool) -> None:
     """Whether the file has what its kind of run needs."""
-    datasets = _block(options, "datasets")
+    datasets = block_at(options, "datasets")
     phases = ("train", "val") if is_train else ("test", "val")
     for key in datasets:
         if key.split("_")[0] not in phases or key.startswith("train_"):
@@ -43,18 +37,18 @@ def check_parts(options: dict[str, Any], problems: Problems, *, is_train: bool, 
         if "train" not in datasets:
             problems.add(["datasets", "train"], "is required for training")
         elif our_model:
-            _check_batches(_block(datasets, "train"), problems)
+            _check_batches(block_at(datasets, "train"), problems)
         if options.get("train") is None:
             problems.add(["train"], "is required for training")
     else:
         if not datasets:
             problems.add(["datasets"], "a test needs a set, such as 'test_1'")
-        if not _block(options, "path").get("pretrain_network_g"):
+        if not block_at(options, "path").get("pretrain_network_g"):
             problems.add(["path", "pretrain_network_g"], "a test needs weights")
     if (
         our_model
         and not is_train
-        and not any(_block(options, "val").get(key) for key in ("metrics", "save_img"))
+        and not any(block_at(options, "val").get(key) for key in ("metrics", "save_img"))
     ):
         problems.add(["val"], "the test would produce nothing: set metrics or save_img")
 
@@ -67,7 +61,7 @@ def _check_batches(dataset: dict[str, Any], problems: Problems) -> None:
 def named_paths(options: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
     """Each path in the options, as the location of its block, the block and its key."""
     blocks = [(at, block, _DATASET_PATH) for at, block in blocks_under(options, "datasets")]
-    for location, block, pattern in [*blocks, (("path",), _block(options, "path"), _RUN_PATH)]:
+    for location, block, pattern in [*blocks, (("path",), block_at(options, "path"), _RUN_PATH)]:
         for key, value in block.items():
             if value is not None and pattern.fullmatch(key):
                 yield location, block, key
@@ -83,7 +77,7 @@ def expand_home(path: Any) -> Any:
 def check_paths(
     options: dict[str, Any], registered: Registered, problems: Problems, *, resuming: bool
 ) -> None:
-    resuming = resuming or bool(_block(options, "path").get("resume_state"))
+    resuming = resuming or bool(block_at(options, "path").get("resume_state"))
     for location, block, key in named_paths(options):
         if location[0] == "datasets":
             # Another dataset's root need not be on a disk.

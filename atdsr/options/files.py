@@ -18,6 +18,8 @@ MAX_VALUES = 100_000
 _EXPONENT = re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 # `name: 007` and `dataroot_gt: 2024-05-01` mean what was typed, not 7 and a date.
 _TEXT_KEY = re.compile(r"name|suffix|base|dataroot_\w+")
+# YAML 1.1 reads 0500 as 320 and 1:30 as 90, and [100,000] as a list of 100 and 0.
+_MISREAD_INTEGER = re.compile(r"[-+]?0[\d_]+|.*:.*")
 _TAG = "tag:yaml.org,2002:"
 _GUESSED_TAGS = {_TAG + kind for kind in ("int", "float", "bool", "timestamp")}
 
@@ -39,6 +41,15 @@ class _Loader(yaml.SafeLoader):
             node.value[index] = (yaml.ScalarNode(_TAG + "str", key.value), value)
         return node
 
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> int:
+        if _MISREAD_INTEGER.fullmatch(node.value):
+            problem = (
+                f"{node.value} is ambiguous: write a number without commas, colons or leading zeros, "
+                "and text in quotes"
+            )
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return super().construct_yaml_int(node)
+
     def construct_undefined(self, node: yaml.Node) -> Any:
         problem = f"the tag {node.tag.replace(_TAG, '!!')} is not allowed: an option file holds only data"
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
@@ -53,6 +64,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Loader.add_constructor(None, _Loader.construct_undefined)
+_Loader.add_constructor(_TAG + "int", _Loader.construct_yaml_int)
 _Dumper.add_representer(list, _Dumper.represent_list)
 for _class in (_Loader, _Dumper):
     _class.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789."))

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from atdsr.data.options import as_list
 from atdsr.options.translation import OUR_TYPES, Registered, typed_blocks
 
 
@@ -29,13 +30,9 @@ class _TextLoader(yaml.BaseLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
-        for merged in _as_list(mapping.pop("<<", [])):
+        for merged in as_list(mapping.pop("<<", None)):
             mapping = {**merged, **mapping} if isinstance(merged, dict) else mapping
         return mapping
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _documents(path: Path, seen: set[Path]) -> list[dict[str, Any]]:
@@ -44,7 +41,7 @@ def _documents(path: Path, seen: set[Path]) -> list[dict[str, Any]]:
     if not isinstance(document, dict):
         return []
     documents = [document]
-    for name in _as_list(document.get("base", [])):
+    for name in as_list(document.get("base")):
         base = path.parent / Path(str(name)).expanduser()
         if base.is_file() and base.resolve() not in seen:
             documents += _documents(base, seen)

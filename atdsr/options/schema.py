@@ -2,19 +2,15 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from atdsr.options.training import LoggerOptions, TrainOptions, ValOptions
+from atdsr.options.training import Block, LoggerOptions, TrainOptions, ValOptions
 
 # NumPy takes 32-bit seeds, and each rank and worker adds its number.
 _SEED_LIMIT = 2**32 - 2**20
 
 
-class _Block(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class PathOptions(_Block):
+class PathOptions(Block):
     """Weights to start from, and where the run is written."""
 
     pretrain_network_g: str | None = Field(
@@ -37,7 +33,7 @@ class PathOptions(_Block):
     )
 
 
-class DistOptions(_Block):
+class DistOptions(Block):
     """How processes find each other under `--launcher`."""
 
     backend: Literal["nccl", "gloo"] | None = Field(
@@ -49,7 +45,7 @@ class DistOptions(_Block):
     )
 
 
-class RunOptions(_Block):
+class RunOptions(Block):
     """The top-level keys that runs of any model share."""
 
     name: str = Field(description="The run's folder under `experiments/`, `results/` and `tb_logger/`.")

@@ -101,6 +101,10 @@ def starter_options(
         raise AtdsrError(f"--task {task} makes its own inputs; degraded images need --task paired")
     if task in ("denoise", "jpeg") and scale not in (None, 1):
         raise AtdsrError(f"--task {task} keeps the size, so --scale must be 1")
+    if task == "sr" and scale == 1:
+        raise AtdsrError("--task sr needs a --scale of 2 or more; at 1 there is nothing to undo")
+    if val_lq and not val:
+        raise AtdsrError("--val-lq needs --val, the clean images that it pairs with")
     images = _find_images(data, lq, paired=task == "paired", flag="--lq")
     held_out = _find_images(val, val_lq, paired=task == "paired", flag="--val-lq") if val else None
     model = open_model(weights) if weights else None

@@ -18,11 +18,11 @@ from atdsr.options.problems import nearest
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
-class _Block(BaseModel):
+class Block(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class AdamOptions(_Block):
+class AdamOptions(Block):
     """Adam, or AdamW with its decoupled weight decay."""
 
     type: Literal["Adam", "AdamW"] = Field(description="The optimiser.")
@@ -35,7 +35,7 @@ class AdamOptions(_Block):
     amsgrad: bool = Field(False, description="Use the AMSGrad variant.")
 
 
-class MuonOptions(_Block):
+class MuonOptions(Block):
     """Muon for matrices and kernels, and AdamW for the first convolution and everything else."""
 
     type: Literal["MUON"] = Field(description="The optimiser.")
@@ -45,7 +45,7 @@ class MuonOptions(_Block):
     weight_decay: NonNegativeFloat = Field(0.01, description="Decoupled weight decay of both.")
 
 
-class MultiStepOptions(_Block):
+class MultiStepOptions(Block):
     """A learning rate that drops at given iterations."""
 
     type: Literal["MultiStepLR", "MultiStepRestartLR"] = Field(description="The schedule.")
@@ -61,7 +61,7 @@ class MultiStepOptions(_Block):
         return self
 
 
-class _Periods(_Block):
+class _Periods(Block):
     periods: list[PositiveInt] = Field(min_length=1, description="The length of each cosine, in iterations.")
     restart_weights: list[NonNegativeFloat] | None = Field(
         None, description="The peak's factor in each period. Left out, it is 1."
@@ -89,7 +89,7 @@ class CyclicCosineOptions(_Periods):
     eta_mins: list[NonNegativeFloat] = Field(description="The floor of each period.")
 
 
-class MixingOptions(_Block):
+class MixingOptions(Block):
     """Mixup: each pair is blended with another of the whole batch, over all devices."""
 
     mixup: bool = Field(False, description="Turn mixup on.")
@@ -105,7 +105,7 @@ class LossOptions(BaseModel):
     type: str = Field(description="The registered name, such as `L1Loss` or `CharbonnierLoss`.")
 
 
-class TrainOptions(_Block):
+class TrainOptions(Block):
     """How the network is optimised."""
 
     total_iter: PositiveInt = Field(description="The number of optimiser steps.")
@@ -146,7 +146,7 @@ class TrainOptions(_Block):
         return self
 
 
-class _PsnrArguments(_Block):
+class _PsnrArguments(Block):
     crop_border: NonNegativeInt = 0
     test_y_channel: bool = False
     input_order: Literal["HWC"] = "HWC"
@@ -182,7 +182,7 @@ class MetricOptions(BaseModel):
         return self
 
 
-class ValOptions(_Block):
+class ValOptions(Block):
     """Validation during training, and testing."""
 
     val_freq: PositiveInt = Field(5000, description="Validate every so many steps, and after the last.")
@@ -203,7 +203,7 @@ class ValOptions(_Block):
     max_minibatch: int | None = Field(None, description="Has no effect.")
 
 
-class LoggerOptions(_Block):
+class LoggerOptions(Block):
     """What a run prints and saves."""
 
     print_freq: PositiveInt = Field(100, description="Log a line every so many steps.")

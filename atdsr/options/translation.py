@@ -82,12 +82,18 @@ class TypedBlock(NamedTuple):
         return self.block.get(self.key)
 
 
-def blocks_under(values: Any, *location: str) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
-    """The mappings directly under `location`, each with its own location."""
+def block_at(values: Any, *location: str) -> dict[str, Any]:
+    """The mapping at `location`, or an empty one where the file has something else."""
     for key in location:
         values = values.get(key) if isinstance(values, dict) else None
-    if isinstance(values, dict):
-        yield from (((*location, key), block) for key, block in values.items() if isinstance(block, dict))
+    return values if isinstance(values, dict) else {}
+
+
+def blocks_under(values: Any, *location: str) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+    """The mappings directly under `location`, each with its own location."""
+    for key, block in block_at(values, *location).items():
+        if isinstance(block, dict):
+            yield (*location, key), block
 
 
 def typed_blocks(values: dict[str, Any]) -> list[TypedBlock]:

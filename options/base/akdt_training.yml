@@ -9,7 +9,6 @@ datasets:
     gt_sizes: [128, 160, 192, 256, 320, 384]
     mini_batch_sizes: [8, 5, 4, 2, 1, 1]
     num_worker_per_gpu: 4
-    pin_memory: true
 network_g:
   type: AKDT
   preset: akdt

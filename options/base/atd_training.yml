@@ -5,7 +5,6 @@ manual_seed: 0
 datasets:
   train:
     num_worker_per_gpu: 4
-    pin_memory: true
 train:
   # The paper names neither weight decay nor EMA; both are as in the authors' later option files.
   optim_g: {type: AdamW, lr: 2e-4, betas: [0.9, 0.9], weight_decay: 0}

@@ -27,6 +27,7 @@ def read(text, *overrides):
         ("-1e+2", -100),
         ("!!float 2e-4", 2e-4),
         ("1_000", 1000),
+        ("0", 0),
     ],
 )
 def test_numbers(text, number):
@@ -92,6 +93,9 @@ def test_no_code_runs():
         (b"train:\n  lr: 1\n  lr: 2", "line 3: 'lr' is given twice"),
         (b"train:\n\tlr: 1", r"line 2: .*'\\t'"),
         ("a: 1\nb:\N{NO-BREAK SPACE}2\nc: 3".encode(), "line 2 has a no-break space"),
+        (b"a: 1\nmilestones: [100,000, 200,000]", "line 2: 000 is ambiguous"),
+        (b"val_freq: 0500", "0500 is ambiguous"),
+        (b"timeout: 1:30", "1:30 is ambiguous"),
         (b"", "is not an option file"),
         (b"- a", "is not an option file"),
         ("name: größe".encode("latin-1"), "is not UTF-8"),

@@ -71,6 +71,8 @@ def test_fine_tuning_takes_its_network_from_the_checkpoint(scale, strict):
         ("--task sr --data gt --preset atd_lite", "did you mean 'atd_light'"),
         ("--task sr --data gt --lq lq", "need --task paired"),
         ("--task jpeg --data gt --scale 2", "--scale must be 1"),
+        ("--task sr --data gt --scale 1", "--scale of 2 or more"),
+        ("--task paired --data . --val-lq lq", "--val-lq needs --val"),
         ("--task paired --data gt", "needs the folders gt and lq"),
         ("--task paired --data . --scale 4", "is 2 times as wide"),
     ],
