@@ -21,7 +21,8 @@ from atdsr.options.ownership import names_our_types
 from atdsr.plugin import other_models
 from atdsr.plugin.arguments import parse_arguments, peek_arguments
 from atdsr.plugin.distributed import init_distributed
-from atdsr.plugin.launch import print_errors_plainly
+from atdsr.plugin.failures import print_errors_plainly
+from atdsr.plugin.logs import reset_logger
 from atdsr.plugin.pipeline import prepare_run
 from atdsr.plugin.registrations import registered
 
@@ -58,7 +59,7 @@ def parse_options(
 
     opt["dist"] = args.launcher != "none"
     if opt["dist"]:
-        init_distributed(args.launcher, opt.get("dist_params") or {}, use_gpu=opt["num_gpu"] != 0)
+        init_distributed(args.launcher, opt.get("dist_params"), use_gpu=opt["num_gpu"] != 0)
     opt["rank"], opt["world_size"] = get_dist_info()
     _seed(opt)
 
@@ -70,9 +71,10 @@ def parse_options(
             dataset["scale"] = opt["scale"]
     _lay_out_folders(opt)
 
+    reset_logger()
     before = dict(pipeline)
     if names.is_ours("model", opt["model_type"]):
-        prepare_run(opt, args, pipeline)
+        prepare_run(opt, pipeline)
     else:
         other_models.prepare_run(opt, pipeline)
     _keep_root(root_path, pipeline)

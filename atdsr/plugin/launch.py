@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from atdsr.errors import AtdsrError
 from atdsr.plugin.arguments import parse_arguments
@@ -21,31 +20,25 @@ def test(argv: Sequence[str] | None = None) -> None:
     _run("test", argv)
 
 
-def print_errors_plainly() -> None:
-    """End with one message and no traceback on an `AtdsrError`, where no command of ours can catch it."""
-    default = sys.excepthook
-
-    def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        if isinstance(error, AtdsrError):
-            print(f"error: {error}", file=sys.stderr)
-        else:
-            default(kind, error, traceback)
-
-    sys.excepthook = report
-
-
 def _run(job: str, argv: Sequence[str] | None) -> None:
     args = parse_arguments(argv, is_train=job == "train", prog=f"atdsr {job}")
     _require_basicsr()
     from atdsr.plugin.entry import parse_options, undo_patches
-    from atdsr.plugin.pipeline import reset_logger
+    from atdsr.plugin.failures import explained
+    from atdsr.plugin.logs import reset_logger
+    from atdsr.plugin.pipeline import close_batches
 
     pipeline = vars(import_module(f"basicsr.{job}"))
     before = pipeline["parse_options"]
     pipeline["parse_options"] = lambda root, is_train: parse_options(root, is_train, args, pipeline)
     try:
         pipeline[f"{job}_pipeline"](str(Path.cwd()))
+    except RuntimeError as error:
+        if plain := explained(error):
+            raise plain from error
+        raise
     finally:
+        close_batches()
         pipeline["parse_options"] = before
         undo_patches(pipeline)
         reset_logger()  # Closes the run's log file.

@@ -10,14 +10,12 @@ from basicsr.utils import check_resume
 from atdsr.checkpoints import read_torch_file
 from atdsr.options.training import LoggerOptions, ValOptions
 from atdsr.options.translation import blocks_under
-from atdsr.plugin.pipeline import reset_logger
 
 _STOCK_LOGGER_KEYS = {"print_freq", "save_checkpoint_freq", "use_tb_logger"}
 _STOCK_VAL_KEYS = {"val_freq", "save_img", "suffix"}
 
 
 def prepare_run(opt: dict[str, Any], pipeline: dict[str, Any]) -> None:
-    reset_logger()
     _fit_devices(opt)
     _mend_small_errors(opt)
     if opt["is_train"]:

@@ -1,11 +1,10 @@
 """The helpers replaced in BasicSR's pipelines for a run of RestorationModel. The loops stay as they are."""
 
-import argparse
 import atexit
 import logging
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import torch
 from basicsr.data import build_dataset
 from basicsr.models import build_model
 from basicsr.utils import init_tb_logger, init_wandb_logger, mkdir_and_rename
-from basicsr.utils.logger import initialized_logger
 from torch.utils.data import DataLoader
 
 from atdsr.data.stream import BatchPlan, SampleStream, stages_of
 from atdsr.errors import AtdsrError
 from atdsr.options.training import TrainOptions
+from atdsr.plugin.logs import quiet_logger
 from atdsr.plugin.resume import continue_settings, find_start, refuse_to_archive
 from atdsr.training import ranks
 from atdsr.training.monitor import StepLogger
@@ -27,11 +26,11 @@ from atdsr.training.supervision import supervised_batches
 logger = logging.getLogger("basicsr")
 
 _LOADER_KEYS = ("prefetch_mode", "pin_memory", "persistent_workers")
+_open_batches: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
 
-def prepare_run(opt: dict[str, Any], args: argparse.Namespace, pipeline_globals: dict[str, Any]) -> None:
+def prepare_run(opt: dict[str, Any], pipeline_globals: dict[str, Any]) -> None:
     """Set up `pipeline_globals`, the namespace of BasicSR's train.py or test.py, for the run of `opt`."""
-    reset_logger()
     if not opt["dist"] and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise AtdsrError(
             "several processes were started, and would overwrite each other: add --launcher pytorch"
@@ -41,18 +40,11 @@ def prepare_run(opt: dict[str, Any], args: argparse.Namespace, pipeline_globals:
         # without workers. Our loader reads ahead, and pins memory for a GPU, by itself.
         for key in _LOADER_KEYS:
             dataset.pop(key, None)
+    pipeline_globals["get_root_logger"] = quiet_logger
     if opt["is_train"]:
         pipeline_globals.update(TrainingRun(opt).seams())
     else:
         refuse_to_archive(Path(opt["path"]["results_root"]), [opt["path"].get("pretrain_network_g")])
-
-
-def reset_logger() -> None:
-    """The first `get_root_logger` call fixes its setup. After one at import time, a run would have no log."""
-    initialized_logger.pop("basicsr", None)
-    for handler in logger.handlers[:]:
-        logger.removeHandler(handler)
-        handler.close()
 
 
 class TrainingRun:
@@ -152,13 +144,14 @@ class TrainingRun:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         # The pipeline makes two iterators and drops the first. This one starts no workers until it is read.
         batches = supervised_batches(self.model, self.stream, self.val_loaders, self.tb_logger)
-        # An error in the pipeline's loop leaves it suspended, and the interpreter would wait for its workers.
-        atexit.register(_close, weakref.ref(batches))
+        _open_batches.add(batches)
+        atexit.register(close_batches)  # only now, so that it runs before multiprocessing joins the workers
         return batches
 
 
-def _close(reference: weakref.ref) -> None:
-    if (batches := reference()) is not None:
+def close_batches() -> None:
+    """An error in the pipeline's loop leaves them suspended, with their workers and signal handlers."""
+    for batches in list(_open_batches):
         batches.close()
 
 

@@ -35,6 +35,7 @@ def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]
         if run_of(path).root != folder.root.resolve():  # a branch of another run, which stays as it is
             refuse_to_archive(folder.root, [path])
             mkdir_and_rename(str(folder.root))
+            state["best"] = {}  # those weights stay behind, and the branch might never beat their score
     else:
         return None, notes
     if state["iter"] > opt["train"]["total_iter"]:

@@ -54,6 +54,12 @@ class RestorationModel(SRModel):
         if path is not None:
             report = load_weights(net, path, param_key=param_key, strict=strict)
             logger.log(logging.INFO if report.exact else logging.WARNING, str(report))
+            untrained = dict(net.named_parameters()).keys() & {*report.missing, *report.mismatched}
+            if untrained and not self.is_train:
+                raise AtdsrError(
+                    f"path.pretrain_network_g: {path} leaves {len(untrained)} of the network's tensors "
+                    f"untrained, such as {min(untrained)}. A test needs them all, whatever strict_load_g says"
+                )
         elif not self.is_train:
             raise AtdsrError("path.pretrain_network_g: a test needs weights; without, it would score noise")
 

@@ -79,6 +79,8 @@ def data_parallel(net: nn.Module, *, find_unused_parameters: bool) -> Distribute
     wrapped = DistributedDataParallel(
         net, find_unused_parameters=find_unused_parameters, gradient_as_bucket_view=True
     )
+    # Otherwise the tables would be sent before every step. The argument's name depends on PyTorch's version.
+    wrapped.broadcast_buffers = bool(running_statistics(net))
     if world_size() > 2 and dist.get_backend() == "gloo":
         wrapped.register_comm_hook(None, _mean_in_rank_order)
     return wrapped

@@ -1,12 +1,13 @@
 """What happens around and between the steps of BasicSR's training loop."""
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from atdsr.data.stream import SampleStream
 from atdsr.data.workers import loading
 from atdsr.errors import AtdsrError
+from atdsr.training import ranks
 from atdsr.training.model import RestorationModel
 from atdsr.training.monitor import counting
 
@@ -31,7 +32,7 @@ def supervised_batches(
             if done and val_loaders and done % model.validator.options.val_freq == 0:
                 for loader in val_loaders:
                     model.validation(loader, done, tb_logger, model.validator.options.save_img)
-            for batch in batches:
+            for batch in _saving_before_an_error(model, batches):
                 yield batch
                 loss = sum(value for name, value in model.log_dict.items() if name.startswith("l_"))
                 advance(f"loss {loss:.4g}")
@@ -40,6 +41,19 @@ def supervised_batches(
         finally:
             if tb_logger is not None:
                 tb_logger.flush()
+
+
+def _saving_before_an_error(
+    model: RestorationModel, batches: Iterator[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """A damaged image ends the run, but need not cost it the steps since the last checkpoint."""
+    try:
+        yield from batches
+    except AtdsrError:
+        if model.steps_done and ranks.world_size() == 1:  # other ranks would be in the next step by now
+            model.save(0, model.steps_done)
+            logger.warning(f"Saved at step {model.steps_done}. Mend the data and use --auto_resume.")
+        raise
 
 
 def _end_if_due(model: RestorationModel) -> None:

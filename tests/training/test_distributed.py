@@ -87,11 +87,22 @@ def test_one_ranks_non_finite_step_is_skipped_by_all(register, before_step):
     assert all(weight.isfinite().all() for weight in run.weights()["params_ema"].values())
 
 
+def test_only_running_statistics_are_sent_before_each_step(register, before_step):
+    before_step(lambda model, _: print(f"sends buffers: {model.stepper.net.will_sync_module_buffers()}"))
+    for network, sends in (({}, False), ({"network_g": {"type": register("ARCH", NormNet)}}, True)):
+        job = Run(f"run_{sends}", network | {"train.total_iter": 1}).start(ranks=2)
+        job.succeed()
+        assert job.output().count(f"sends buffers: {sends}") == 2
+
+
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_a_dead_rank_ends_the_others(ranks, before_step):
     before_step(on_rank(1, 6, lambda _: os.kill(os.getpid(), signal.SIGKILL)))
     run = Run("run")
-    assert run.start(ranks=ranks).wait() == [1, -signal.SIGKILL, 1][:ranks]
+    job = run.start(ranks=ranks)
+    assert job.wait() == [1, -signal.SIGKILL, 1][:ranks]
+    assert job.output().count("error: another process of the run has ended") == ranks - 1
+    assert "Traceback" not in job.output()
     assert run.steps() == [4]
 
 

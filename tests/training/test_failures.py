@@ -4,11 +4,14 @@ import multiprocessing
 import os
 import resource
 import signal
+import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from atdsr.errors import AtdsrError
+from atdsr.plugin.failures import print_errors_plainly
 from atdsr.training import stopping, validation
 from scripts.kill_and_resume import kill_and_resume
 from tests.training.runs import Run, assert_same
@@ -75,9 +78,48 @@ def test_a_failed_save_fails_the_run_and_spares_the_earlier_one(unwritable, rank
 
 def test_a_dead_worker_ends_the_run(before_step):
     before_step(lambda model, step: step == 2 and multiprocessing.active_children()[0].kill())
-    job = Run("run", WORKERS | {"train.total_iter": 10000}).start()
+    # PyTorch raises from a signal handler, and inside a log call `logging` would print that error itself.
+    silent = dict.fromkeys(["logger.print_freq", "logger.save_checkpoint_freq", "val.val_freq"], 10000)
+    job = Run("run", WORKERS | silent | {"train.total_iter": 10000}).start()
     assert job.wait() == [1]
-    assert "DataLoader worker" in job.output()
+    assert "error: a loader process died" in job.output()
+    assert "Traceback" not in job.output()
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory."), AtdsrError, "Lower datasets.train.batch_size"),
+        (RuntimeError("a bug"), RuntimeError, "^a bug$"),
+    ],
+)
+def test_a_lack_of_memory_gets_advice_and_a_bug_keeps_its_traceback(failure, raised, message, before_step):
+    def fail(model, step):
+        raise failure
+
+    before_step(fail)
+    with pytest.raises(raised, match=message):
+        Run("run").train()
+
+
+def test_the_stock_commands_report_a_dead_worker_in_one_message(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
+    print_errors_plainly()
+    sys.excepthook(RuntimeError, RuntimeError("DataLoader worker (pid(s) 7) exited unexpectedly"), None)
+    assert capsys.readouterr().err.startswith("error: a loader process died")
+
+
+def test_a_damaged_image_costs_no_finished_step():
+    changes = {"datasets.train.use_shuffle": False, "datasets.train.batch_size_per_gpu": 1}
+    straight, image = Run("straight", changes).train(), Path("train/3.png")
+    whole = image.read_bytes()
+    image.write_bytes(whole[: len(whole) // 2])
+    run = Run("run", changes)
+    with pytest.raises(AtdsrError, match=r"3\.png"):
+        run.train()
+    assert run.steps() == [3]
+    image.write_bytes(whole)
+    assert_same(run.train("--auto_resume").weights(), straight.weights())
 
 
 def test_a_damaged_image_ends_the_run_with_its_name():
@@ -94,8 +136,9 @@ def test_a_failed_run_leaves_no_workers_or_handlers_behind(before_step):
 
     before_step(fail)
     handler, children = signal.getsignal(signal.SIGTERM), set(multiprocessing.active_children())
-    with pytest.raises(AtdsrError):
+    with pytest.raises(AtdsrError) as kept:  # its traceback keeps the loop's frames alive
         Run("run", WORKERS).train()
+    assert str(kept.value) == "no good"
     assert signal.getsignal(signal.SIGTERM) is handler
     assert set(multiprocessing.active_children()) <= children
 

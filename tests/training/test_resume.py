@@ -131,6 +131,13 @@ def test_a_state_resumes_under_a_new_name():
     assert (branch.steps(), first.steps()) == ([8], [4, 8])
 
 
+def test_a_branch_has_best_weights_even_if_it_never_improves():
+    changes = {"val.metrics.psnr.better": "lower"}
+    first = Run("first", changes).train()
+    branch = Run("branch", changes | {"path.resume_state": str(first.root / "training_states/4.state")})
+    assert_same(branch.train().weights("best"), first.weights(4))
+
+
 def test_going_back_sets_later_checkpoints_aside(before_step):
     run = Run("run").train()
     again = Run("run", {"path.resume_state": str(run.root / "training_states/4.state")})

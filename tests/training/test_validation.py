@@ -133,6 +133,14 @@ def test_the_model_refuses_a_test_without_weights():
         build_model({**OPTIONS, "is_train": False, "dist": False, "path": {}})
 
 
+def test_a_test_refuses_weights_that_leave_a_layer_untrained(net):
+    lenient = WEIGHTS | {"path.strict_load_g": False}
+    with pytest.raises(AtdsrError, match=r"leaves 2 of the network's tensors untrained, such as upsample"):
+        Run("run", lenient | {"scale": 4, "network_g.upscale": 4}).test()
+    Run("run", lenient | {"network_g.window_size": 8}).test()  # the bias tables are resized
+    assert len(rows()) == 3
+
+
 def test_a_network_that_gives_nan_gets_no_score(net):
     net.conv_first.bias.fill_(math.nan)
     write_torch_file("weights.pth", net.state_dict())

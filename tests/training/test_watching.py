@@ -9,10 +9,13 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from basicsr.utils import get_root_logger
 
-from atdsr.plugin.pipeline import reset_logger
-from tests.training.runs import PATIENCE, Run, free_port
+from atdsr import archs
+from atdsr.checkpoints import write_torch_file
+from atdsr.plugin.logs import reset_logger
+from tests.training.runs import ATD, PATIENCE, Run, free_port
 
 
 def test_tensorboard_serves_losses_rate_throughput_scores_and_pictures():
@@ -63,6 +66,25 @@ def test_a_terminal_gets_a_bar_and_a_log_plain_lines():
     piped.succeed()
     assert "l_pix" in piped.output()
     assert "\x1b" not in piped.output()
+
+
+@pytest.mark.parametrize(
+    ("job", "folder", "changes"),
+    [
+        ("train", "experiments", {"datasets.val_2": {"type": "BicubicDataset", "dataroot_gt": "val"}}),
+        ("test", "results", {"path.pretrain_network_g": "weights.pth"}),
+    ],
+)
+def test_the_banner_and_the_options_go_to_the_log_file_only(job, folder, changes, capsys):
+    write_torch_file("weights.pth", archs.build(ATD).state_dict())
+    getattr(Run("run", changes), job)()
+    (file,) = Path(folder, "run").resolve().glob("*.log")
+    console, log = capsys.readouterr().err, file.read_text()
+    assert console.splitlines()[0].endswith(str(file))
+    assert "# psnr: " in console
+    for detail in ("PyTorch: ", "embed_dim: 4", "is created", "is built"):
+        assert (detail in log, detail in console) == (True, False)
+    assert "*only* supported" not in log + console
 
 
 def test_an_early_logger_call_does_not_cost_the_stock_pipeline_its_log(monkeypatch):
