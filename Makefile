@@ -7,7 +7,7 @@ BIN := .venv/bin
 EDITABLE := --no-build-isolation --config-settings editable_mode=compat -e
 PACKAGING := pyproject.toml setup.py atdsr/plugin/atdsr.pth
 
-.PHONY: install demo test lint
+.PHONY: install demo test gpu lint
 
 install: .venv/.installed
 
@@ -16,6 +16,12 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# For a machine with a GPU: its tests, then its benchmarks.
+gpu: .venv/.installed-dev
+	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "no GPU found")'
+	$(BIN)/pytest -k gpu
+	$(BIN)/python -m benchmarks.networks
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from atdsr import archs
+from atdsr.inference.devices import cpu_computes_in
 from tests import reference
 
 Side = Literal["ours", "baseline", "literal"]
@@ -20,14 +21,15 @@ class Case:
     size: tuple[int, int]
     batch: int = 1
     training: bool = False
-    # Each side runs in bfloat16, compiled and not, and its quickest way counts.
+    # Each side runs compiled and not, in bfloat16 where the device has it, and its quickest way counts.
     at_best: bool = False
     # Enlarges the attention scores until the softmax must guard against overflow, as training may.
     sharp: bool = False
+    use_checkpoint: bool = False
 
     def __str__(self) -> str:
         height, width = self.size
-        notes = {"training step": self.training, "bf16, at best": self.at_best, "sharp": self.sharp}
+        notes = {"training step": self.training, "at best": self.at_best, "sharp": self.sharp}
         return ", ".join(
             [f"`{self.preset}` {self.batch}x{height}x{width}", *(note for note, on in notes.items() if on)]
         )
@@ -57,6 +59,11 @@ CPU_MEMORY = [
     Case("akdt", (512, 512)),
     *(case for case in CPU_TIMES if case.training),
 ]
+# One sample of each recipe's first stage.
+RECIPES = [
+    Case(preset, (side, side), training=True)
+    for preset, side in (("atd_light", 64), ("atd", 64), ("atd_u", 128), ("akdt", 128))
+]
 GPU_CASES = [
     *(
         Case(preset, (180, 320), at_best=True)
@@ -83,7 +90,7 @@ class LiteralNetwork(nn.Module):
 def build(case: Case, side: Side) -> nn.Module:
     torch.manual_seed(0)
     overrides: dict[str, Any] = {"upscale": 4} if archs.PRESETS[case.preset]["type"] == "ATD" else {}
-    net = archs.build(case.preset, **overrides)
+    net = archs.build(case.preset, use_checkpoint=case.use_checkpoint, **overrides)
     if case.sharp:
         with torch.no_grad():
             for name, weight in net.named_parameters():
@@ -95,18 +102,29 @@ def build(case: Case, side: Side) -> nn.Module:
     return LiteralNetwork(net)
 
 
+def _compile(net: nn.Module) -> None:
+    """Layer by layer where there are layers: spandrel's whole network is one huge graph otherwise."""
+    if isinstance(net, archs.Restorer):
+        net.compile_blocks()
+        return
+    layers = [module for module in net.modules() if type(module).__name__ == "ATDTransformerLayer"]
+    for module in layers or [net]:
+        module.compile()
+
+
 def prepare(case: Case, side: Side, device: torch.device, *, compiled: bool = False) -> Callable[[], None]:
     """One inference, or one training step with AdamW, ready to be timed."""
     net = build(case, side).to(device).train(case.training)
     image = torch.rand(case.batch, 3, *case.size, device=device)
-    if case.at_best and not case.training:
+    half = case.at_best and (device.type == "cuda" or cpu_computes_in(torch.bfloat16))
+    if half and not case.training:
         net, image = net.bfloat16(), image.bfloat16()
     if compiled:
-        getattr(net, "compile_blocks", net.compile)()
+        _compile(net)
     optimizer = torch.optim.AdamW(net.parameters(), 1e-6, fused=True) if case.training else None
 
     def run() -> None:
-        with torch.autocast(device.type, torch.bfloat16, case.at_best), torch.set_grad_enabled(case.training):
+        with torch.autocast(device.type, torch.bfloat16, half), torch.set_grad_enabled(case.training):
             output = net(image)
         if optimizer is not None:
             output.float().abs().mean().backward()

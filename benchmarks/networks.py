@@ -12,27 +12,30 @@ import multiprocessing
 import re
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from atdsr.allocator import reuse_freed_memory
 from benchmarks import network_cases as cases
 from benchmarks.network_cases import Case, Side, prepare
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-_WARM_UPS, _LEAST_ROUNDS, _SECONDS = 1, 3, 6.0
+# A figure takes three rounds; more if they are short, and fewer if they are long.
+_ROUNDS, _LEAST_SECONDS, _MOST_SECONDS = 3, 4.0, 20.0
 
 
 def alternate(runs: Sequence[Callable[[], None]]) -> list[float]:
     """The median seconds of each run, taking turns so that all meet the same machine."""
-    for run in list(runs) * _WARM_UPS:
+    for run in runs:
         run()
     times: list[list[float]] = [[] for _ in runs]
-    while len(times[0]) < _LEAST_ROUNDS or sum(map(sum, times)) < _SECONDS:
+    while sum(map(sum, times)) < (_MOST_SECONDS if len(times[0]) < _ROUNDS else _LEAST_SECONDS):
         for run, own in zip(runs, times, strict=True):
             start = time.perf_counter()
             run()
@@ -72,16 +75,51 @@ def peak_extra_bytes(case: Case, side: Side) -> int:
     return _process_bytes("VmHWM") - before
 
 
-def memory_row(case: Case) -> list[str]:
+def _peaks(chosen: list[Case], sides: list[Side]) -> list[int]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        theirs, ours = pool.map(peak_extra_bytes, [case, case], ["baseline", "ours"])
+        return list(pool.map(peak_extra_bytes, chosen, sides))
+
+
+def memory_row(case: Case) -> list[str]:
+    theirs, ours = _peaks([case, case], ["baseline", "ours"])
     return [str(case), f"{theirs / 1e6:.0f} MB", f"{ours / 1e6:.0f} MB", f"{ours / theirs:.2f}"]
+
+
+def recipe_row(case: Case) -> list[str]:
+    variants = [case, replace(case, use_checkpoint=True)]
+    seconds = alternate([prepare(variant, "ours", DEVICE) for variant in variants])
+    peaks = _peaks(variants, ["ours", "ours"])
+    return [
+        str(case),
+        *(f"{own:.2f} s, {peak / 1e9:.2f} GB" for own, peak in zip(seconds, peaks, strict=True)),
+    ]
+
+
+def bounds_row(case: Case) -> list[str]:
+    """How much of our time is the arithmetic that the function itself asks for."""
+    run = prepare(case, "ours", DEVICE)
+    with FlopCounterMode(display=False) as counter:
+        run()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        run()
+    times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+    products, powers = (
+        sum(own for name, own in times.items() if re.search(pattern, name)) / sum(times.values())
+        for pattern in (r"convolution|mm$", r"exp2?_?$|softmax|gelu")
+    )
+    return [str(case), f"{counter.get_total_flops() / 1e9:.0f}", f"{products:.0%}", f"{powers:.0%}"]
+
+
+def peak_gflops() -> float:
+    square = torch.rand(2048, 2048)
+    return 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5)) / 1e9
 
 
 def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list[str]]]]:
     timing = ["baseline", "ours", "speed-up"]
     at_best = ["baseline, eager / compiled", "ours, eager / compiled", "speed-up"]
     memory = ["baseline", "ours", "share"]
+    yield "recipes", ["time, memory", "with `use_checkpoint`"], cases.RECIPES, recipe_row
     if DEVICE.type == "cuda":
         yield "best", at_best, cases.GPU_CASES, time_row
         yield "memory", memory, cases.GPU_CASES, memory_row
@@ -90,6 +128,7 @@ def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list
     yield "sizes", timing, cases.CPU_SIZES, time_row
     yield "best", at_best, cases.CPU_BEST, time_row
     yield "memory", memory, cases.CPU_MEMORY, memory_row
+    yield "bounds", ["GFLOP", "time in products", "in exponentials"], cases.CPU_TIMES, bounds_row
     known = [case for case in cases.CPU_TIMES if case.preset.endswith("cvpr") and not case.sharp]
     yield "fairness", ["spandrel", "literal", "speed-up"], known, lambda case: time_row(case, ours="literal")
 
@@ -100,11 +139,15 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the cases whose name contains this")
     arguments = parser.parse_args()
     reuse_freed_memory()
-    where = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} threads"
+    torch._dynamo.config.recompile_limit = 128  # as in training
+    if DEVICE.type == "cuda":
+        where = torch.cuda.get_device_name()
+    else:
+        where = f"{torch.get_num_threads()} threads, {peak_gflops():.0f} GFLOP/s in a large matrix product"
     print(f"torch {torch.__version__}, {where}")
     for name, header, chosen, row in tables():
         if name in arguments.tables or not arguments.tables:
-            print(f"\n| {name} | {' | '.join(header)} |\n| --- | --- | --- | --- |")
+            print(f"\n| {name} | {' | '.join(header)} |\n{'| --- ' * (len(header) + 1)}|")
             for case in chosen:
                 if arguments.only in str(case):
                     print(f"| {' | '.join(row(case))} |", flush=True)

@@ -18,8 +18,8 @@ network_g:
   depths: [1, 1, 1, 1]
   window_size: [4, 4, 4, 2]
 train:
-  total_iter: 5000
+  total_iter: 4000
   optim_g: {lr: [6e-3, 1e-3]}
-  scheduler: {type: CosineAnnealingRestartLR, periods: [5000]}
+  scheduler: {type: CosineAnnealingRestartLR, periods: [4000]}
   # Nearer a squared loss than L1, which gives the low qualities more weight.
   pixel_opt: {type: CharbonnierLoss, eps: 4e-4}
