@@ -43,6 +43,11 @@ def _pieces(grouping: Grouping) -> Iterator[_Piece]:
             start += part.numel()
 
 
+def _store_by_pixel(by_head: Tensor, out: Tensor) -> None:
+    """From heads x groups x size x length to groups x length x heads x size, twice as fast as one copy."""
+    torch.stack(by_head.mT.unbind(), dim=2, out=out)
+
+
 class _Softmax:
     """The numerators of the softmax, keys x queries, in base two because that power is the cheapest."""
 
@@ -52,12 +57,15 @@ class _Softmax:
         # Subtracting each query's largest score only guards against overflow. So it starts with the
         # first piece that turns out to need it.
         self.guarded_from = math.inf
+        self.scores = torch.empty(0, dtype=dtype)  # reused, so that it stays in the cache
 
     def __call__(self, q: Tensor, k: Tensor, piece: _Piece, head: int) -> Tensor:
+        """The result is overwritten by the next call."""
+        scores = self.scores.resize_(len(k), k.shape[1], q.shape[1])
         if self.biases:
-            scores = torch.baddbmm(self.biases[piece.table][head], k, q.mT, alpha=self.scale)
+            torch.baddbmm(self.biases[piece.table][head], k, q.mT, alpha=self.scale, out=scores)
         else:
-            scores = torch.baddbmm(q.new_empty(()), k, q.mT, beta=0, alpha=self.scale)
+            scores.baddbmm_(k, q.mT, beta=0, alpha=self.scale)
         if piece.span.start >= self.guarded_from:
             # The floor keeps out subnormal numbers, which stall some processors.
             scores.sub_(scores.amax(dim=1, keepdim=True)).clamp_(min=-_SAFE_EXPONENT)
@@ -92,7 +100,7 @@ class CpuAttention(torch.autograd.Function):
         with full_precision(qkv):
             for piece in _pieces(grouping):
                 sums, total = softmax.weigh_values(piece.gather(qkv), piece)
-                piece.part_of(results).copy_(sums.div_(total).permute(1, 3, 0, 2))
+                _store_by_pixel(sums.div_(total), piece.part_of(results))
                 piece.part_of(totals).copy_(total.permute(1, 3, 0, 2))
         result = results.index_select(0, grouping.places)
         ctx.grouping, ctx.scale, ctx.guarded_from = grouping, float(scale), softmax.guarded_from
@@ -108,7 +116,7 @@ class CpuAttention(torch.autograd.Function):
         # A pixel that also fills up a last group counts there as a key, but its result is dropped.
         fillers = (grouping.places[order] != torch.arange(len(order))).nonzero().flatten()
         upstream = result_grad.index_select(0, order).div_(totals).index_fill_(0, fillers, 0)
-        expected = (upstream * result.index_select(0, order)).sum(dim=-1).T.contiguous()
+        offsets = (upstream * result.index_select(0, order)).sum(dim=-1).T.contiguous().neg_()
         grads = qkv.new_empty(len(order), 3, heads, size)
         bias_grads = [torch.zeros_like(bias, memory_format=torch.contiguous_format) for bias in biases]
         softmax = _Softmax(ctx.scale, biases, qkv.dtype)
@@ -117,17 +125,18 @@ class CpuAttention(torch.autograd.Function):
             for piece in _pieces(grouping):
                 count, length = piece.members.shape
                 piece_grads = qkv.new_empty(3, heads, count, size, length)
+                score_grads = qkv.new_empty(count, length, length)
                 for head, own in enumerate(piece.gather(qkv).unbind(3)):
                     (q, k, v), out_grad = own.unbind(2), piece.part_of(upstream)[:, :, head]
                     weights = softmax(q, k, piece, head)
                     torch.bmm(out_grad.mT, weights.mT, out=piece_grads[2, head])
-                    offset = piece.part_of(expected[head])[:, None]
-                    score_grads = torch.baddbmm(offset, v, out_grad.mT, beta=-1).mul_(weights)
+                    offset = piece.part_of(offsets[head])[:, None]
+                    torch.baddbmm(offset, v, out_grad.mT, out=score_grads).mul_(weights)
                     torch.bmm(k.mT, score_grads, out=piece_grads[0, head])
                     torch.bmm(q.mT, score_grads.mT, out=piece_grads[1, head])
                     if biases:
                         bias_grads[piece.table][head] += score_grads.sum(dim=0)
-                piece.part_of(grads).copy_(piece_grads.permute(2, 4, 0, 1, 3))
+                _store_by_pixel(piece_grads.flatten(0, 1), piece.part_of(grads).flatten(2, 3))
         qkv_grad = grads.index_select(0, grouping.places).index_add_(0, order[fillers], grads[fillers])
         scale_grad = (qkv_grad[:, 0] * qkv[:, 0]).sum() if ctx.needs_input_grad[2] else None
         qkv_grad[:, :2] *= ctx.scale
