@@ -25,7 +25,7 @@ from atdsr.data.options import (
 from atdsr.data.pairing import Pair, clean_images, find_pairs, open_degraded
 from atdsr.data.sources import open_source
 from atdsr.errors import AtdsrError
-from atdsr.imaging.color import to_channels, to_float, to_luma
+from atdsr.imaging.color import quantize, to_channels, to_float, to_luma
 from atdsr.imaging.decoding import turn_upright
 from atdsr.imaging.degrade import add_noise, add_test_noise, compress_jpeg
 from atdsr.imaging.resize import mirrored_region, shrink, shrink_region, trim_to_multiple
@@ -215,8 +215,10 @@ class GaussianNoiseDataset(_SameSizeDataset[GaussianNoiseOptions]):
             return gt, gt
         levels = as_list(self.options.sigma_range) or [self.options.sigma_test]
         if self.options.sigma_type == "random":
-            return add_noise(gt, rng.uniform(levels[0], levels[1]), rng), gt
-        return add_noise(gt, levels[rng.integers(len(levels))], rng), gt
+            noisy = add_noise(gt, rng.uniform(levels[0], levels[1]), rng)
+        else:
+            noisy = add_noise(gt, levels[rng.integers(len(levels))], rng)
+        return (quantize(noisy) if _happens(self.options.clipped_share, rng) else noisy), gt
 
 
 class JPEGDataset(_SameSizeDataset[JPEGOptions]):

@@ -213,6 +213,9 @@ class GaussianNoiseOptions(SameSizeOptions):
     sigma_test: NonNegativeFloat | None = Field(
         None, description="The deviation for validation and tests. Left out, a constant `sigma_range`."
     )
+    clipped_share: Share = Field(
+        0, description="Share of noisy training patches clipped and rounded to 8 bits, as a saved file is."
+    )
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:

@@ -19,7 +19,10 @@ _DEGRADATIONS = {
     "sr": ("BicubicDataset", [], []),
     "denoise": (
         "GaussianNoiseDataset",
-        ["sigma_range: [0, 50]  # The noise's deviation, 0-255. One number trains for one level."],
+        [
+            "sigma_range: [0, 50]  # The noise's deviation, 0-255. One number trains for one level.",
+            "clipped_share: 0.5  # Saved pictures clip their noise, and benchmarks do not.",
+        ],
         ["sigma_test: 25"],
     ),
     "jpeg": (

@@ -183,6 +183,14 @@ def test_training_noise_levels(tmp_path, keys, tens):
     assert {round(float((item["lq"] - item["gt"]).std()) * 25.5) for item in samples(dataset, 32)} == tens
 
 
+def test_a_share_of_noisy_patches_is_as_a_file_would_hold_it(tmp_path):
+    opt = clean(tmp_path, noise(40, 40), sigma_range=50, clipped_share=0.25, **TRAIN)
+    inputs = [item["lq"] for item in samples(GaussianNoiseDataset(opt), 16, count=200)]
+    clipped = [lq for lq in inputs if 0 <= lq.min() <= lq.max() <= 1]
+    assert 35 < len(clipped) < 65
+    assert all(torch.allclose(lq * 255, (lq * 255).round(), atol=1e-4) for lq in clipped)
+
+
 def opencv_jpeg(rgb, quality):
     data = cv2.imencode(".jpg", rgb[..., ::-1].astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     return np.atleast_3d(cv2.imdecode(data, cv2.IMREAD_UNCHANGED))[..., ::-1]

@@ -1,23 +1,19 @@
-# The bundled `denoise`: AKDT for Gaussian noise of any sigma up to 50.
-base: ../../base/bundled_training.yml
+# The bundled `denoise`. This second stage adds noise that is clipped, as it is in any saved picture.
+base: denoise_stage1.yml
 name: bundled_denoise
-scale: 1
+manual_seed: 1
 datasets:
   train:
-    type: GaussianNoiseDataset
-    sigma_range: [0, 50]
-    clean_share: 0.04
-    grey_share: 0.04
-    iters: [5200, 800]
-    gt_sizes: [48, 80]
-    mini_batch_sizes: [8, 4]
-  val: {type: GaussianNoiseDataset, sigma_test: 25}
-network_g:
-  type: AKDT
-  preset: akdt_tiny
-  local_dilations: [1, 2]  # Half the paper's rates: the dilated convolutions are most of a step's time.
-  global_dilations: [4]
+    clipped_share: 0.5
+    clean_share: 0.06
+    iters: [800]
+    gt_sizes: [64]
+    mini_batch_sizes: [5]
+path:
+  pretrain_network_g: experiments/bundled_denoise_stage1/models/net_g_best.pth
 train:
-  total_iter: 6000
-  optim_g: {lr: [5e-3, 1e-3]}
-  scheduler: {type: CosineAnnealingRestartLR, periods: [6000]}
+  total_iter: 800
+  warmup_iter: 20
+  ema_decay: 0.99
+  optim_g: {lr: [1e-3, 3e-4]}
+  scheduler: {periods: [800]}

@@ -8,6 +8,6 @@ path:
   pretrain_network_g: experiments/bundled_sr_x2/models/net_g_best.pth
   strict_load_g: false
 train:
-  total_iter: 4000
+  total_iter: 4500
   optim_g: {lr: [5e-3, 1e-3]}
-  scheduler: {periods: [4000]}
+  scheduler: {periods: [4500]}
