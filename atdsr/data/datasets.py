@@ -240,7 +240,9 @@ class JPEGDataset(_SameSizeDataset[JPEGOptions]):
         size = lq_size + margin
         gt = self._clean_patch(gt, size, turn, rng)
         qualities = as_list(self.options.quality_factor)
-        quality = int(rng.integers(qualities[0], qualities[-1] + 1))
+        quality = int(
+            rng.choice(qualities) if len(qualities) > 2 else rng.integers(qualities[0], qualities[-1] + 1)
+        )
         lq = gt if _happens(self.options.clean_share, rng) else compress_jpeg(gt, quality)
         top, left = _random_corner(size, size, lq_size, rng)
         patch = np.s_[top : top + lq_size, left : left + lq_size]

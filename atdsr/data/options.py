@@ -239,14 +239,15 @@ class JPEGOptions(SameSizeOptions):
     """Clean images, compressed as JPEG."""
 
     type: str = Field("JPEGDataset", description="Clean images, compressed as JPEG.")
-    quality_factor: Quality | Annotated[list[Quality], Field(min_length=1, max_length=2)] = Field(
-        description="JPEG quality from 1 to 100, or for training `[lowest, highest]`, drawn uniformly."
+    quality_factor: Quality | Annotated[list[Quality], Field(min_length=1)] = Field(
+        description="JPEG quality from 1 to 100. For training also `[lowest, highest]`, drawn uniformly, "
+        "or three or more to choose from."
     )
 
     @model_validator(mode="after")
     def _check_quality(self) -> Self:
         qualities = as_list(self.quality_factor)
-        if qualities != sorted(qualities):
+        if len(qualities) == 2 and qualities != sorted(qualities):
             raise ValueError("quality_factor needs [lowest, highest], in that order")
         if self.phase and not self.is_training and len(set(qualities)) != 1:
             raise ValueError("validation and tests need one number in quality_factor")

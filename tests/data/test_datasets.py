@@ -213,6 +213,14 @@ def test_jpeg_patches_lie_on_and_off_the_block_grid(tmp_path):
     assert all(0 < (item["lq"] - item["gt"]).abs().mean() < 0.04 for item in items)
 
 
+@pytest.mark.parametrize(("qualities", "drawn"), [([20, 22], {20, 21, 22}), ([90, 10, 10], {10, 90})])
+def test_two_qualities_are_a_range_and_more_are_a_choice(tmp_path, monkeypatch, qualities, drawn):
+    seen = set()
+    monkeypatch.setattr("atdsr.data.datasets.compress_jpeg", lambda gt, quality: seen.add(quality) or gt)
+    samples(JPEGDataset(clean(tmp_path, noise(40, 40), quality_factor=qualities, **TRAIN)), 16)
+    assert seen == drawn
+
+
 def test_clean_and_grey_shares(tmp_path):
     opt = clean(tmp_path, noise(40, 40), quality_factor=30, clean_share=0.25, grey_share=0.75, **TRAIN)
     items = samples(JPEGDataset(opt), 16, count=200)

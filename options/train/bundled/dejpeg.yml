@@ -1,25 +1,19 @@
-# The bundled `dejpeg`: ATD-U for JPEG files of any quality from 10 to 90.
-base: ../../base/bundled_training.yml
+# The bundled `dejpeg`. After even qualities a small network treats all pictures alike, so this second
+# stage stresses the two ends: the lowest quality, and clean pictures.
+base: dejpeg_stage1.yml
 name: bundled_dejpeg
-scale: 1
+manual_seed: 1
 datasets:
   train:
-    type: JPEGDataset
-    quality_factor: [10, 90]
-    clean_share: 0.05
-    grey_share: 0.2
-    gt_size: 48
-    batch_size_per_gpu: 6
-  val: {type: JPEGDataset, quality_factor: 10}
-network_g:
-  type: ATDUNet
-  preset: atd_u_tiny
-  embed_dim: 24
-  depths: [1, 1, 1, 1]
-  window_size: [4, 4, 4, 2]
+    quality_factor: [10, 10, 10, 10, 10, 12, 15, 20, 30, 45, 65, 90]
+    clean_share: 0.15
+    grey_share: 0.3
+path:
+  pretrain_network_g: experiments/bundled_dejpeg_stage1/models/net_g_best.pth
 train:
-  total_iter: 4000
-  optim_g: {lr: [6e-3, 1e-3]}
-  scheduler: {type: CosineAnnealingRestartLR, periods: [4000]}
-  # Nearer a squared loss than L1, which gives the low qualities more weight.
-  pixel_opt: {type: CharbonnierLoss, eps: 4e-4}
+  total_iter: 3000
+  warmup_iter: 20
+  scheduler: {periods: [3000]}
+  pixel_opt: {type: L1Loss}
+val:
+  val_freq: 3000
