@@ -10,7 +10,6 @@ datasets:
     quality_factor: 10
     paper: {psnr: 30.38}
   test_grey_40: {<<: *Classic5, name: Classic5_40, quality_factor: 40, paper: {psnr: 34.59}}
-  test_colour_10: &CBSD68 {type: JPEGDataset, dataroot_gt: datasets/CBSD68, name: CBSD68_10, quality_factor: 10}
-  test_colour_80: {<<: *CBSD68, name: CBSD68_80, quality_factor: 80}
+  test_colour_10: {type: JPEGDataset, dataroot_gt: datasets/CBSD68, name: CBSD68_10, quality_factor: 10}
 path:
   pretrain_network_g: dejpeg
