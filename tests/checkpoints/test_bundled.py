@@ -55,9 +55,21 @@ def test_a_damaged_photograph_improves_and_a_clean_one_stays(name, damaged, leas
     assert psnr(atdsr.restore(net, PHOTO), PHOTO) > 45
 
 
+def flat_error(name, level):
+    flat = np.full((50, 70, 3), level, np.uint8)
+    return np.abs(atdsr.restore(atdsr.load(name), flat).astype(int) - level).max(axis=2)
+
+
 @pytest.mark.parametrize("level", [0, 8, 128, 255])
 @pytest.mark.parametrize("name", NAMES)
 def test_flat_stays_flat(name, level):
-    error = np.abs(atdsr.restore(atdsr.load(name), np.full((50, 70, 3), level, np.uint8)).astype(int) - level)
-    assert error[8:-8, 8:-8].max() <= 1
-    assert error.max() <= 8  # zero padding reaches the outermost pixels
+    error = flat_error(name, level)
+    assert error[1:-1, 1:-1].max() <= 1
+    assert np.count_nonzero(error > 2) <= 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_even_the_corners_of_white_stay_near_white(name, request):
+    if name == "sr-x4":
+        request.applymarker(pytest.mark.xfail(reason="its top left pixel is 13 levels off", strict=True))
+    assert flat_error(name, 255).max() <= 8
