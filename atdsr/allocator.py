@@ -1,4 +1,4 @@
-"""Keeping freed memory for reuse. Commands ask for this; importing the library never does."""
+"""What happens to freed memory. Commands ask to keep it for reuse; importing the library never does."""
 
 import ctypes
 import platform
@@ -14,3 +14,9 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
+
+
+def release_freed_memory() -> None:
+    """Give back the heap's holes, which otherwise add up when large tensors of many sizes come and go."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

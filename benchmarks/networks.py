@@ -7,7 +7,6 @@ the same weights, threads, allocator settings and precision.
 """
 
 import argparse
-import ctypes
 import multiprocessing
 import re
 import statistics
@@ -21,7 +20,7 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from atdsr.allocator import reuse_freed_memory
+from atdsr.allocator import release_freed_memory, reuse_freed_memory
 from benchmarks import network_cases as cases
 from benchmarks.network_cases import Case, Side, prepare
 
@@ -68,7 +67,7 @@ def peak_extra_bytes(case: Case, side: Side) -> int:
         before = torch.cuda.memory_allocated()
         run()
         return torch.cuda.max_memory_allocated() - before
-    ctypes.CDLL(None).malloc_trim(0)  # Otherwise the run would reuse the warm-up's memory unseen.
+    release_freed_memory()  # Otherwise the run would reuse the warm-up's memory unseen.
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _process_bytes("VmRSS")
     run()

@@ -2,8 +2,9 @@
 
 import io
 import struct
+import tempfile
 import zlib
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import cv2
 import numpy as np
@@ -12,6 +13,8 @@ from PIL import Image
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import channel_count, swap_red_blue
 
+# In memory, OpenCV's growing buffer takes about four times the file's size.
+_MOST_IN_MEMORY = 128 << 20
 _PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _PNG_SIGNATURE_END, _PNG_HEADER_END = 8, 33
 
@@ -43,12 +46,23 @@ def _encode_png(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
     if channels == 2:
         big_endian = np.ascontiguousarray(pixels, ">u2" if bits == 16 else np.uint8)
         pixels = big_endian.view(np.uint8) if bits == 16 else big_endian.view(">u2").astype(np.uint16)
-    is_encoded, data = cv2.imencode(".png", swap_red_blue(pixels))
-    if not is_encoded:
-        raise ValueError("the PNG encoder failed")
+    data = _opencv_png(pixels)
     header = _png_chunk(b"IHDR", struct.pack(">IIBB3x", width, height, bits, _PNG_COLOUR_TYPES[channels]))
     profile = _png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(icc_profile)) if icc_profile else b""
     return b"".join([data[:_PNG_SIGNATURE_END].data, header, profile, data[_PNG_HEADER_END:].data])
+
+
+def _opencv_png(pixels: np.ndarray) -> np.ndarray:
+    if pixels.nbytes <= _MOST_IN_MEMORY:
+        is_encoded, data = cv2.imencode(".png", swap_red_blue(pixels))
+        if is_encoded:
+            return data
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "large.png")
+            if cv2.imwrite(str(path), swap_red_blue(pixels)):
+                return np.fromfile(path, np.uint8)
+    raise ValueError("the PNG encoder failed; a large image needs room in the temporary folder")
 
 
 def _png_chunk(kind: bytes, content: bytes) -> bytes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from atdsr.allocator import release_freed_memory
 from atdsr.errors import AtdsrError
 from atdsr.inference.blending import Span, blended_blocks, split
 from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
@@ -150,6 +151,8 @@ def run_in_tiles(
                     # Channels last, so that a picture is a view of the result rather than a second copy.
                     result = block.new_empty(1, height * scale, width * scale, block.shape[1]).movedim(3, 1)
                 result[..., top : top + block.shape[-2], left : left + block.shape[-1]] = block
+                if count > 1 and image.device.type == "cpu":
+                    release_freed_memory()
                 if on_progress:
                     on_progress((index + 1) / count)
             return result, count > 1

@@ -277,3 +277,11 @@ def test_finding_images(tmp_path, caplog):
     (tmp_path / "z").symlink_to(tmp_path / "sub/deep")
     assert find_images(tmp_path) == [tmp_path / name for name in [*images, "z/c.bmp"]]
     assert "2 file(s)" in caplog.text and "phone.HEIC" in caplog.text
+
+
+def test_a_large_png_is_the_same_by_way_of_a_file(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 7, 3), np.uint8)
+    write_image(tmp_path / "memory.png", pixels)
+    monkeypatch.setattr("atdsr.imaging.encoding._MOST_IN_MEMORY", 0)
+    write_image(tmp_path / "file.png", pixels)
+    assert (tmp_path / "file.png").read_bytes() == (tmp_path / "memory.png").read_bytes()
