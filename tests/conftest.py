@@ -25,3 +25,14 @@ def half_precision(monkeypatch):
 @pytest.fixture
 def no_half_precision(monkeypatch):
     monkeypatch.setattr("atdsr.inference.devices.cpu_computes_in", lambda dtype: False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forkable_autograd():
+    """The first backward pass starts a thread for each device, and with any, forks cannot train.
+
+    Exporting registers a pretend CUDA device, so that pass has to come before it.
+    """
+    import torch
+
+    torch.ones(1, requires_grad=True).sum().backward()
