@@ -12,6 +12,7 @@ from atdsr.archs.ops import (
     added,
     bands,
     full_precision,
+    has_inference_kernels,
     project,
     project_each,
     recomputed,
@@ -84,6 +85,10 @@ class FeedForward(nn.Module):
             source, widen = x * norm(x), norm.fold_into(Affine.of(self.project_in))
         else:
             source, widen = self.ldr(x, norm, Affine.of(self.project_in))
+        if self.gate and has_inference_kernels(source):
+            from atdsr.kernels.gated import add_gated
+
+            return add_gated(x, source, widen, Affine.of(self.project_out))
         # The two halves are made separately, so that each lies contiguous in memory.
         weights, biases = (part.to(source.dtype).chunk(2 if self.gate else 1) for part in widen)
 

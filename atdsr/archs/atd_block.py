@@ -1,5 +1,7 @@
 """ATD's layer, and the block of layers that hand one dictionary along. ATD and ATD-U share them."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,7 +18,7 @@ from atdsr.archs.dictionary import (
     refine_by_threshold,
 )
 from atdsr.archs.groups import Grouping, by_window
-from atdsr.archs.ops import Linear, Named, added
+from atdsr.archs.ops import Linear, Named, added, has_inference_kernels, joined
 
 
 class ConvFFN(nn.Module):
@@ -29,9 +31,14 @@ class ConvFFN(nn.Module):
         self.fc2 = Linear(width, config.dim, config.ffn_bias)
 
     def forward(self, x: Tensor, category_features: Tensor | None) -> Tensor:
-        hidden = F.gelu(self.fc1(x))
-        if category_features is not None:
-            hidden = torch.cat([hidden, category_features], dim=-1)
+        hidden, appended = self.fc1(x), [] if category_features is None else [category_features]
+        if has_inference_kernels(hidden):
+            from atdsr.kernels.depthwise import add_depthwise
+
+            conv = cast(DepthwiseConv, self.dwconv.get_submodule("depthwise_conv.0"))
+            both = joined([hidden, *appended], -1)
+            return self.fc2(add_depthwise(both, hidden.shape[-1], conv.weight, conv.bias))
+        hidden = joined([F.gelu(hidden), *appended], -1)
         return self.fc2(added(self.dwconv(hidden), hidden))
 
 
@@ -68,7 +75,7 @@ class ATDLayer(Layer):
         if self.fc_td is not None:
             assert dictionary is not None and reading is not None and reading.category is not None
             category_features = F.embedding(reading.category, self.fc_td(dictionary[0]))
-        x = x + self.convffn(self.norm2(x), category_features)
+        x = added(x, self.convffn(self.norm2(x), category_features))
         if not self.refines:
             return x, dictionary
         assert dictionary is not None and reading is not None
@@ -85,9 +92,9 @@ class ATDLayer(Layer):
         if self.attn_atd is None:
             return x, None
         reading = self.attn_atd(y, dictionary, refining=self.refines)
-        x += reading.output
+        x = added(x, reading.output)
         if self.attn_aca is not None:
-            x += self.attn_aca(qkv, reading.category)
+            x = added(x, self.attn_aca(qkv, reading.category))
         return x, reading
 
 

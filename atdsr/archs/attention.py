@@ -9,9 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from atdsr.archs.config import BlockConfig
-from atdsr.archs.cpu_attention import CpuAttention
 from atdsr.archs.groups import Grouping, by_category, relative_offsets, window_shapes
-from atdsr.archs.ops import Linear, is_eager_cpu, joined
+from atdsr.archs.ops import Linear, has_kernels, is_eager_cpu, joined, widened
 
 # CUDA's fused kernels take head sizes that are multiples of 8, and at most this many groups a launch.
 _HEAD_MULTIPLE = 8
@@ -23,9 +22,10 @@ def attend(
 ) -> Tensor:
     """Attention within each group. `biases` has a heads x keys x queries tensor for each table, or none."""
     rows = qkv.flatten(0, 2).unflatten(1, (3, heads, -1))
-    # Float16 has too little range for the CPU path's softmax.
-    if is_eager_cpu(qkv) and qkv.dtype != torch.float16:
-        result = CpuAttention.apply(rows, grouping, scale, *biases)
+    if is_eager_cpu(qkv) and has_kernels(wide := widened(rows)):
+        from atdsr.kernels.attention import GroupAttention
+
+        result = GroupAttention.apply(wide, *grouping, scale, *map(widened, biases)).to(qkv.dtype)
     else:
         # An image one window high has no whole shifted windows. An exported graph needs every table.
         results = [

@@ -1,7 +1,6 @@
 """The token dictionary: how pixels read it, and how they refine it."""
 
 import math
-from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,7 +10,15 @@ from torch import Tensor, nn
 
 from atdsr.archs.base import Recordable
 from atdsr.archs.config import BlockConfig
-from atdsr.archs.ops import Linear, bands, full_precision, joined, project_each, summed_products, widened
+from atdsr.archs.ops import (
+    Linear,
+    bands,
+    full_precision,
+    has_inference_kernels,
+    project_each,
+    summed_products,
+    widened,
+)
 
 INITIAL_LOG_TEMPERATURE = math.log(0.1)
 _LOG2_E = math.log2(math.e)
@@ -26,7 +33,7 @@ class Reading(NamedTuple):
     category: Tensor | None
     queries: Tensor
     keys: Tensor
-    weights: list[Tensor]  # in bands; only where edition `cvpr` refines with them
+    weights: Tensor | None  # only where edition `cvpr` refines with them
 
 
 class DictionaryAttention(Recordable):
@@ -58,19 +65,21 @@ class DictionaryAttention(Recordable):
         if self.edition == "original":
             # Each pixel's weights sum to one, so the tokens can be projected in place of the pixels.
             values = self.proj(values)
-        outputs, categories, kept = [], [], []
-        for band in bands(queries, keys.shape[1]):
-            logits = _compare(band, sharp_keys)
-            weights = logits.softmax(dim=-1)
-            outputs.append(project_each(weights.to(values.dtype), values.mT))
-            if self.edition != "original":
-                categories.append(logits.max(dim=-1).indices)
-            if self.edition == "cvpr" and refining:
-                kept.append(weights)
+        if has_inference_kernels(queries):
+            from atdsr.kernels.tokens import read_tokens
+
+            keep = self.edition == "cvpr" and refining
+            output, category, weights = read_tokens(queries, sharp_keys, widened(values), keep)
+        else:
+            logits = _compare(queries, sharp_keys)
+            weights, category = logits.softmax(dim=-1), None
+            output = project_each(weights.to(values.dtype), values.mT)
+            if self.edition != "original" or self.record is not None:
+                category = logits.max(dim=-1).indices
         if self.record is not None:
-            category = _compare(queries, sharp_keys).argmax(dim=-1)
             self.record.update(similarity=_compare(queries, keys), category=category)
-        return Reading(joined(outputs), joined(categories) if categories else None, queries, keys, kept)
+        kept = weights if self.edition == "cvpr" and refining else None
+        return Reading(output.to(values.dtype), category, queries, keys, kept)
 
 
 def _compare(queries: Tensor, keys: Tensor) -> Tensor:
@@ -82,12 +91,9 @@ def refine_by_threshold(
     dictionary: Tensor, x: Tensor, reading: Reading, log_sigma: Tensor, threshold: float
 ) -> Tensor:
     """Edition `original`: each token becomes a soft mean of the pixels that resemble it enough."""
-    # `F.threshold` drops what equals its limit, but a zero query must still reach a threshold of zero.
-    scores = (
-        F.threshold(_compare(band, reading.keys), threshold - 1e-30, _LEFT_OUT, inplace=True)
-        for band in bands(reading.queries, reading.keys.shape[1])
-    )
-    refined, peak = _soft_means(scores, torch.exp(-widened(log_sigma)), x)
+    sharpness = torch.exp(-widened(log_sigma)).expand(x.shape[0], reading.keys.shape[1])
+    # What equals the floor is dropped, but a zero query must still reach a threshold of zero.
+    refined, peak = _soft_means(reading.queries, reading.keys, sharpness, threshold - 1e-30, x)
     return torch.where(peak > _LEFT_OUT / 2, refined.to(dictionary.dtype), dictionary)
 
 
@@ -95,37 +101,36 @@ def refine_by_momentum(
     dictionary: Tensor, x: Tensor, reading: Reading, norm: nn.InstanceNorm1d, sigma: Tensor
 ) -> Tensor:
     """Edition `cvpr`: each token moves towards a soft mean of the pixels that chose it."""
-    count = x.shape[1] * x.shape[2]
-    mean = _total(reading.weights) / count
-    variance = _total((band - mean).square() for band in reading.weights) / count
+    assert reading.weights is not None
+    mean = reading.weights.mean(dim=(1, 2), keepdim=True)
+    squares = ((band - mean).square().sum(dim=(1, 2)) for band in bands(reading.weights, mean.shape[-1]))
+    variance = reduce(torch.add, squares) / (x.shape[1] * x.shape[2])
     # A softmax over pixels ignores the norm's shifts. Its bias stays in the graph for distributed training.
     gain = norm.weight * torch.rsqrt(variance + norm.eps) + 0 * norm.bias
-    refined, _ = _soft_means((band * gain for band in reading.weights), 1.0, x)
+    refined, _ = _soft_means(reading.weights, None, gain, None, x)
     keep = torch.sigmoid(sigma)
     return keep * dictionary + (1 - keep) * refined.to(dictionary.dtype)
 
 
-def _total(parts: Iterable[Tensor]) -> Tensor:
-    """The sum over each image's pixels."""
-    return reduce(torch.add, (part.sum(dim=(1, 2), keepdim=True) for part in parts))
+def _soft_means(
+    features: Tensor, keys: Tensor | None, sharpness: Tensor, floor: float | None, x: Tensor
+) -> tuple[Tensor, Tensor]:
+    """For each token, the mean of `x` under a softmax over all pixels, and the softmax's largest input.
 
-
-def _soft_means(scores: Iterable[Tensor], sharpness: Tensor | float, x: Tensor) -> tuple[Tensor, Tensor]:
-    """For each token, the mean of `x` under a softmax over all pixels, and its highest score.
-
-    The scores come in bands of rows. Each band is summed against its own peak, and rescaled at the end.
+    The scores are the features times the keys or, with no keys, the features. Those above `floor` count,
+    multiplied by `sharpness`, which is batch x tokens.
     """
     sharpness = sharpness * _LOG2_E
-    peaks, sums, totals, row = [], [], [], 0
-    for band in scores:
-        peak = band.detach().amax(dim=(1, 2), keepdim=True)
-        weights = (band - peak).mul_(sharpness).exp2_()
-        peaks.append(peak[:, 0].mT)
-        sums.append(summed_products(weights, x[:, row : row + band.shape[1]]))
-        totals.append(weights.sum(dim=(1, 2))[..., None])
-        row += band.shape[1]
-    if len(peaks) == 1:
-        return sums[0] / totals[0], peaks[0]
-    peak = torch.stack(peaks).amax(dim=0)
-    shares = ((torch.stack(peaks) - peak) * sharpness).exp2()
-    return (torch.stack(sums) * shares).sum(dim=0) / (torch.stack(totals) * shares).sum(dim=0), peak
+    if has_inference_kernels(features):
+        from atdsr.kernels.tokens import pool_pixels
+
+        return pool_pixels(
+            features, keys, sharpness, -math.inf if floor is None else floor, _LEFT_OUT, widened(x)
+        )
+    scores = features if keys is None else _compare(features, keys)
+    sharp = scores * sharpness[:, None, None]
+    if floor is not None:
+        sharp = sharp.masked_fill(scores <= floor, _LEFT_OUT)
+    peak = sharp.detach().amax(dim=(1, 2), keepdim=True)
+    weights = (sharp - peak).exp2_()
+    return summed_products(weights, x) / weights.sum(dim=(1, 2))[..., None], peak[:, 0].mT

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from atdsr.archs.base import Recordable
 from atdsr.archs.config import AKDTConfig
-from atdsr.archs.ops import Conv, added, convolve, full_precision, project, widened
+from atdsr.archs.ops import Conv, added, convolve, full_precision, has_kernels, project, widened
 
 _EPSILON = 1e-5
 
@@ -80,11 +80,14 @@ class LearnableDilation(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         shares = self.combine_weights.softmax(dim=0)
-        total = None
-        for conv, dilation, share in zip(self.conv_layers, self.dilations, shares, strict=True):
-            term = convolve(x, share * conv.weight, dilation=dilation)
-            total = term if total is None else added(total, term)
-        assert total is not None
+        kernels = [share * conv.weight for conv, share in zip(self.conv_layers, shares, strict=True)]
+        if has_kernels(x):
+            from atdsr.kernels.dilated import convolve_dilated
+
+            return convolve_dilated(x, kernels, self.dilations)
+        total = convolve(x, kernels[0], dilation=self.dilations[0])
+        for kernel, dilation in zip(kernels[1:], self.dilations[1:], strict=True):
+            total = added(total, convolve(x, kernel, dilation=dilation))
         return total
 
 
@@ -104,10 +107,9 @@ class NoiseEstimator(Recordable):
     def forward(self, x: Tensor, norm: ChannelNorm, first: Affine | None = None) -> tuple[Tensor, Affine]:
         """Narrow features, and the map that would widen them to the estimate of `first(norm(x))`."""
         paths, factors = self.paths(), norm(x)
-        entries = (norm.fold_into(Affine.of(path.input_conv).after(first)) for path in paths)
-        narrow = torch.cat(
-            [path(entry.of_scaled(x, factors)) for path, entry in zip(paths, entries, strict=True)], dim=-1
-        )
+        entry = Affine(*map(torch.cat, zip(*(Affine.of(path.input_conv) for path in paths), strict=True)))
+        inputs = norm.fold_into(entry.after(first)).of_scaled(x, factors).chunk(len(paths), dim=-1)
+        narrow = torch.cat([path(own) for path, own in zip(paths, inputs, strict=True)], dim=-1)
         weight, bias = Affine.of(self.out_conv)
         with full_precision(weight):
             parts = zip(weight.chunk(len(paths), dim=1), paths, strict=True)

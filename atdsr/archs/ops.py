@@ -15,7 +15,17 @@ CACHE_NUMBERS = 1 << 20
 
 
 def is_eager_cpu(x: Tensor) -> bool:
-    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+    return x.device.type == "cpu" and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+
+
+def has_kernels(x: Tensor) -> bool:
+    """Whether `atdsr.kernels` can take `x`."""
+    return is_eager_cpu(x) and x.dtype == torch.float32
+
+
+def has_inference_kernels(x: Tensor) -> bool:
+    """Whether the kernels that have no gradient can take `x`."""
+    return has_kernels(x) and not torch.is_grad_enabled()
 
 
 def full_precision(x: Tensor) -> AbstractContextManager[object]:

@@ -33,7 +33,7 @@ def test_both_paths_agree_whatever_the_size_of_the_scores(monkeypatch, kind, sco
         grouping, biases = by_category(torch.randint(5, (2, 48, 64)), 250), []
     scale = torch.tensor(0.5)
     ours = run(qkv, grouping, scale, biases)
-    monkeypatch.setattr(attention, "is_eager_cpu", lambda _: False)
+    monkeypatch.setattr(attention, "has_kernels", lambda _: False)
     expected = run(qkv.double(), grouping, scale.double(), [bias.double() for bias in biases])
     for got, wanted in zip(ours, expected, strict=True):
         assert (got - wanted).norm() < 1e-3 * wanted.norm()

@@ -25,7 +25,6 @@ def test_outputs_and_gradients(name):
 @pytest.mark.parametrize("batch", [1, 2])
 def test_float32_outputs_and_gradients_when_the_work_goes_in_pieces(monkeypatch, name, batch):
     monkeypatch.setattr("atdsr.archs.ops.CACHE_NUMBERS", 3000)
-    monkeypatch.setattr("atdsr.archs.cpu_attention.CACHE_NUMBERS", 3000)
     net = scrambled(name)
     image = picture(net, batch, 32, 48)
     with torch.no_grad():

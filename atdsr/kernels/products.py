@@ -1,0 +1,80 @@
+"""The product of a matrix and a panel, at the processor's full speed. Every kernel's arithmetic is this."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from atdsr.kernels.launch import inlined, routine
+from atdsr.kernels.panels import get, put
+from atdsr.kernels.vectors import Pointer, Vector, at, load, spread
+
+# Six rows of sums, and what is multiplied into them, fill AVX2's sixteen registers.
+TILE = 6
+
+# Its numbers; its count of rows and their stride; its count of columns and their stride.
+Matrix: TypeAlias = tuple[Pointer, int, int, int, int]
+
+
+@routine
+def multiply(
+    out: Pointer,
+    start: Pointer | None,
+    matrix: Matrix,
+    panel: Pointer,
+    offsets: np.ndarray | None = None,
+    lanewise: bool | None = None,
+) -> None:
+    """`out = start + matrix @ panel`. `start` may be `out`.
+
+    With `offsets`, the panel's vectors lie that far from its address. With `lanewise`, each entry of the
+    matrix is a vector too. Numba compiles a copy for each choice of None, so none of this costs a branch.
+    """
+    whole, last = matrix[1] - matrix[1] % TILE, matrix[1] - 1
+    for row in range(0, whole, TILE):
+        rows = (row, row + 1, row + 2, row + 3, row + 4, row + 5)
+        _multiply_tile(out, start, matrix, panel, offsets, lanewise, rows)
+    if whole <= last:
+        # A short tile computes its last row several times.
+        rows = (whole, min(whole + 1, last), min(whole + 2, last), min(whole + 3, last), last, last)
+        _multiply_tile(out, start, matrix, panel, offsets, lanewise, rows)
+
+
+@inlined
+def _first_sum(start: Pointer | None, row: int) -> Vector:
+    return spread(0) if start is None else get(start, row)
+
+
+@inlined
+def _entry(column: Pointer, offset: int, lanewise: bool | None) -> Vector:
+    return spread(column[offset]) if lanewise is None else load(at(column, offset))
+
+
+@inlined
+def _multiply_tile(
+    out: Pointer,
+    start: Pointer | None,
+    matrix: Matrix,
+    panel: Pointer,
+    offsets: np.ndarray | None,
+    lanewise: bool | None,
+    rows: tuple[int, ...],
+) -> None:
+    numbers, _, row_stride, columns, column_stride = matrix
+    r0, r1, r2, r3, r4, r5 = rows
+    s0, s1, s2 = _first_sum(start, r0), _first_sum(start, r1), _first_sum(start, r2)
+    s3, s4, s5 = _first_sum(start, r3), _first_sum(start, r4), _first_sum(start, r5)
+    for number in range(columns):
+        vector = get(panel, number) if offsets is None else load(at(panel, offsets[number]))
+        column = at(numbers, number * column_stride)
+        s0 += _entry(column, r0 * row_stride, lanewise) * vector
+        s1 += _entry(column, r1 * row_stride, lanewise) * vector
+        s2 += _entry(column, r2 * row_stride, lanewise) * vector
+        s3 += _entry(column, r3 * row_stride, lanewise) * vector
+        s4 += _entry(column, r4 * row_stride, lanewise) * vector
+        s5 += _entry(column, r5 * row_stride, lanewise) * vector
+    put(out, r0, s0)
+    put(out, r1, s1)
+    put(out, r2, s2)
+    put(out, r3, s3)
+    put(out, r4, s4)
+    put(out, r5, s5)

@@ -1,0 +1,151 @@
+"""A vector of floats for Numba, whose own vectoriser does not keep a tile of sums in registers.
+
+Vectors take +, -, * and /, with numbers on either side.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import binding, ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# Two registers of an x86 processor, or four of an Arm one.
+LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+
+# What compiled code handles has no Python class.
+Vector: TypeAlias = Any
+Pointer: TypeAlias = Any
+# An intrinsic is called without its first parameter.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
+
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+_vector, _pointer = _VectorType(f"Vector{LANES}"), types.CPointer(types.float32)
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _lanewise(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's lowering for `build(builder, *vectors)`, with numbers spread over all lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def spread(value: Any, kind: Any) -> Any:
+            number = context.cast(builder, value, kind, types.float32)
+            first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+        operands = zip(values, signature.args, strict=True)
+        return build(
+            builder, *(value if kind == _vector else spread(value, kind) for value, kind in operands)
+        )
+
+    return lower
+
+
+def _define_operator(functions: list[Any], instruction: str) -> None:
+    # `contract` fuses a product with a sum, and permits nothing else: NaN and infinity keep their meaning.
+    lower = _lanewise(lambda builder, *operands: getattr(builder, instruction)(*operands, flags=["contract"]))
+    for function in functions:
+        type_callable(function)(lambda _: lambda left, right: _vector if _vector in (left, right) else None)
+        for kinds in ((_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType)):
+            lower_builtin(function, *kinds)(lower)
+
+
+_define_operator([operator.add, operator.iadd], "fadd")
+_define_operator([operator.sub, operator.isub], "fsub")
+_define_operator([operator.mul, operator.imul], "fmul")
+_define_operator([operator.truediv], "fdiv")
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """`number` in every lane."""
+    return _vector(number), _lanewise(lambda _, vector: vector)
+
+
+@intrinsic
+def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    def build(builder: Any, left: Any, right: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", left, right), *choices)
+
+    return _vector(left, right, then, otherwise), _lanewise(build)
+
+
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        return builder.bitcast(
+            builder.and_(builder.bitcast(vector, _INTEGERS), _INTEGERS(2**31 - 1)), _FLOATS
+        )
+
+    return _vector(vector), _lanewise(build)
+
+
+@intrinsic
+def low_bits_as_exponent(_: Any, vector: Any) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        return builder.bitcast(builder.shl(builder.bitcast(vector, _INTEGERS), _INTEGERS(23)), _FLOATS)
+
+    return _vector(vector), _lanewise(build)
+
+
+@intrinsic
+def at(_: Any, memory: Any, offset: Any) -> Any:
+    """The address `offset` floats into an array, or past another address."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = (
+            values[0] if memory == _pointer else context.make_array(memory)(context, builder, values[0]).data
+        )
+        return builder.gep(start, [values[1]])
+
+    return (_pointer(memory, types.intp), lower) if memory.dtype == types.float32 else None
+
+
+@intrinsic
+def load(_: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(values[0], _FLOATS.as_pointer()), align=4)
+
+    return _vector(_pointer), lower
+
+
+@intrinsic
+def store(_: Any, address: Any, vector: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[1], builder.bitcast(values[0], _FLOATS.as_pointer()), align=4)
+
+    return types.void(_pointer, _vector), lower
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start bringing a cache line in. Any address is safe."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [values[0].type, word, word, word])
+        # For reading, into the second level, as data.
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [values[0], word(0), word(2), word(1)])
+
+    return types.void(_pointer), lower
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS])
+        reduction = cgutils.get_or_insert_function(
+            builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32"
+        )
+        return builder.call(reduction, [ir.FloatType()(0), vector], fastmath=["reassoc"])
+
+    return types.float32(_vector), _lanewise(build)
