@@ -12,7 +12,7 @@ from atdsr.archs.ops import (
     added,
     bands,
     full_precision,
-    has_inference_kernels,
+    has_kernels,
     project,
     project_each,
     recomputed,
@@ -47,7 +47,7 @@ class ChannelAttention(nn.Module):
         else:
             source, to_qkv = x * norm(x), norm.fold_into(Affine.of(self.qkv))
         with full_precision(x):
-            maps = torch.cat([to_qkv.weight, to_qkv.bias[:, None]], dim=1)
+            maps = to_qkv.matrix()
             q, k, v = maps.unflatten(0, (3, self.heads, -1))
             moments = maps[: 2 * x.shape[-1]] @ _second_moments(source)
             q_moments, k_moments = moments.unflatten(1, (2, self.heads, -1)).unbind(1)
@@ -85,10 +85,10 @@ class FeedForward(nn.Module):
             source, widen = x * norm(x), norm.fold_into(Affine.of(self.project_in))
         else:
             source, widen = self.ldr(x, norm, Affine.of(self.project_in))
-        if self.gate and has_inference_kernels(source):
+        if self.gate and has_kernels(source):
             from atdsr.kernels.gated import add_gated
 
-            return add_gated(x, source, widen, Affine.of(self.project_out))
+            return add_gated(x, source, widen.matrix(), Affine.of(self.project_out).matrix())
         # The two halves are made separately, so that each lies contiguous in memory.
         weights, biases = (part.to(source.dtype).chunk(2 if self.gate else 1) for part in widen)
 

@@ -32,9 +32,9 @@ class Affine(NamedTuple):
     def __call__(self, x: Tensor) -> Tensor:
         return project(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
 
-    def of_scaled(self, x: Tensor, factors: Tensor) -> Tensor:
-        """The map on `x * factors`. Scaling the result is cheaper, where that is narrower."""
-        return torch.addcmul(self.bias.to(x.dtype), project(x, self.weight.to(x.dtype)), factors)
+    def matrix(self) -> Tensor:
+        """The weight, with the bias as its last column."""
+        return torch.cat([self.weight, self.bias[:, None]], dim=1)
 
 
 class ChannelNorm(nn.Module):
@@ -57,6 +57,16 @@ class ChannelNorm(nn.Module):
             variance = (length * length / count - mean * mean).clamp(min=0)
             return torch.rsqrt(variance + _EPSILON).to(x.dtype)
 
+    def project(self, x: Tensor, following: Affine) -> Tensor:
+        """The map on the norm of `x`."""
+        folded = self.fold_into(following)
+        if has_kernels(x):
+            from atdsr.kernels.normalised import NormalisedProjection
+
+            return NormalisedProjection.apply(x, folded.matrix(), _EPSILON)
+        # The result is narrower than `x`, and so cheaper to scale.
+        return torch.addcmul(folded.bias.to(x.dtype), project(x, folded.weight.to(x.dtype)), self(x))
+
     def fold_into(self, following: Affine) -> Affine:
         weight, bias = following
         scaled = weight * self.body["weight"]
@@ -78,13 +88,13 @@ class LearnableDilation(nn.Module):
         self.combine_weights = nn.Parameter(torch.randn(len(dilations)))
         self.output_conv = Conv(inner, inner, 1, bias=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        shares = self.combine_weights.softmax(dim=0)
-        kernels = [share * conv.weight for conv, share in zip(self.conv_layers, shares, strict=True)]
-        if has_kernels(x):
-            from atdsr.kernels.dilated import convolve_dilated
+    def kernels(self) -> Tensor:
+        """One for each dilation, times its share."""
+        kernels = torch.stack([conv.weight for conv in self.conv_layers])
+        return self.combine_weights.softmax(dim=0).view(-1, 1, 1, 1, 1) * kernels
 
-            return convolve_dilated(x, kernels, self.dilations)
+    def forward(self, x: Tensor) -> Tensor:
+        kernels = self.kernels()
         total = convolve(x, kernels[0], dilation=self.dilations[0])
         for kernel, dilation in zip(kernels[1:], self.dilations[1:], strict=True):
             total = added(total, convolve(x, kernel, dilation=dilation))
@@ -106,10 +116,9 @@ class NoiseEstimator(Recordable):
 
     def forward(self, x: Tensor, norm: ChannelNorm, first: Affine | None = None) -> tuple[Tensor, Affine]:
         """Narrow features, and the map that would widen them to the estimate of `first(norm(x))`."""
-        paths, factors = self.paths(), norm(x)
+        paths = self.paths()
         entry = Affine(*map(torch.cat, zip(*(Affine.of(path.input_conv) for path in paths), strict=True)))
-        inputs = norm.fold_into(entry.after(first)).of_scaled(x, factors).chunk(len(paths), dim=-1)
-        narrow = torch.cat([path(own) for path, own in zip(paths, inputs, strict=True)], dim=-1)
+        narrow = _along(paths, norm.project(x, entry.after(first)))
         weight, bias = Affine.of(self.out_conv)
         with full_precision(weight):
             parts = zip(weight.chunk(len(paths), dim=1), paths, strict=True)
@@ -126,3 +135,14 @@ class NoiseEstimator(Recordable):
             for dilation, share in zip(path.dilations, path.combine_weights.softmax(0).tolist(), strict=True):
                 shares[dilation] = shares.get(dilation, 0.0) + share
         return shares
+
+
+def _along(paths: list[LearnableDilation], x: Tensor) -> Tensor:
+    """Each path on its own share of the channels."""
+    if has_kernels(x):
+        from atdsr.kernels.dilated import convolve_dilated
+
+        return convolve_dilated(x, [path.kernels() for path in paths], [path.dilations for path in paths])
+    return torch.cat(
+        [path(own) for path, own in zip(paths, x.chunk(len(paths), dim=-1), strict=True)], dim=-1
+    )

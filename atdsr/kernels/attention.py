@@ -15,7 +15,7 @@ from torch import Tensor
 from atdsr.kernels.functions import LOG2_E
 from atdsr.kernels.launch import Kernel, routine
 from atdsr.kernels.panels import copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
-from atdsr.kernels.products import multiply
+from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums
 from atdsr.kernels.vectors import LANES, Pointer, at, prefetch, spread
 
 _LINE = 16  # floats in a cache line
@@ -175,20 +175,6 @@ def _attend(
 
 
 @routine
-def _add_over_lanes(
-    sums: Pointer, left: Pointer, length: int, right: Pointer, size: int, count: int, turned: Pointer
-) -> None:
-    """`sums += left @ right.T` over the first `count` lanes, as a panel for every so many channels."""
-    for start in range(0, size, LANES):
-        for lane in range(count):
-            put(turned, lane, spread(0))
-            for channel in range(min(LANES, size - start)):
-                turned[lane * LANES + channel] = right[(start + channel) * LANES + lane]
-        part = at(sums, start * length)
-        multiply(part, part, (left, length, LANES, count, 1), turned)
-
-
-@routine
 def _write_rows(
     sums: Pointer, target: Pointer, stride: int, pixels: np.ndarray, size: int, factor: float
 ) -> None:
@@ -218,7 +204,7 @@ def _attend_backward(
 ) -> None:
     """Computes the scores again. The scratch starts with this thread's sum of the bias's gradient."""
     (_, _, heads, size), length, panels = qkv.shape, members.shape[1], softmax.shape[1]
-    width, sums_size = heads * size, -(-size // LANES) * LANES * length
+    width, sums_size = heads * size, room_for_sums(length, size)
     weights = at(scratch, bias.size)
     score_grads = at(weights, length * LANES)
     queries = at(score_grads, length * LANES)
@@ -256,8 +242,8 @@ def _attend_backward(
                 bias_grad = at(scratch, (head * panels + panel) * length * LANES)
                 for key in range(length):
                     put(bias_grad, key, get(bias_grad, key) + get(score_grads, key))
-            _add_over_lanes(value_grads, weights, length, upstream, size, count, turned)
-            _add_over_lanes(key_grads, score_grads, length, queries, size, count, turned)
+            add_over_lanes(value_grads, weights, length, upstream, size, count, turned)
+            add_over_lanes(key_grads, score_grads, length, queries, size, count, turned)
             multiply(queries, None, (keys, size, 1, length, size), score_grads)
             scale(queries, size, spread(sharpness))
             scatter(queries, q_grad, 3 * width, size, count, own)

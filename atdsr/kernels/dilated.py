@@ -1,71 +1,132 @@
 """A sum of dilated 3x3 convolutions as one product. oneDNN pads narrow channels, and makes a pass each."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.kernels.launch import Kernel
+from atdsr.kernels.launch import Kernel, routine
 from atdsr.kernels.panels import fill, gather, get, scatter
 from atdsr.kernels.products import TILE, multiply
-from atdsr.kernels.vectors import LANES, at, lane_sum
+from atdsr.kernels.vectors import LANES, Pointer, at, lane_sum, store
 
 # Panels in one run of the weights' gradient: a tile of them then fits the nearest cache.
 _RUN = 1024 // LANES
 
 
-def convolve_dilated(x: Tensor, kernels: Sequence[Tensor], dilations: Sequence[int]) -> Tensor:
-    """The sum of each kernel's convolution at its dilation, keeping the size and the count of channels."""
+def convolve_dilated(x: Tensor, kernels: Sequence[Tensor], dilations: Sequence[tuple[int, ...]]) -> Tensor:
+    """Each path takes an equal share of the channels, and sums its kernels' convolutions of them.
+
+    A path's kernels are dilations x outputs x inputs x 3 x 3. The map keeps its shape.
+    """
+    taps, weights = [], []
+    for own, rates in zip(kernels, dilations, strict=True):
+        distinct, merging = _taps(rates)
+        taps.append(distinct)
+        merged = own.new_zeros(*own.shape[1:3], len(distinct))
+        weights.append(merged.index_add(2, torch.from_numpy(merging), own.movedim(0, 2).flatten(2)))
+    return _Convolution.apply(x, taps, *weights)
+
+
+@cache
+def _taps(dilations: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns of the distinct taps, and which of them each tap is. All the centres coincide."""
     taps = [(row * step, column * step) for step in dilations for row in (-1, 0, 1) for column in (-1, 0, 1)]
-    # Taps that coincide, as all the centres do, are merged.
-    distinct, weights = sorted(set(taps)), torch.cat([kernel.flatten(2) for kernel in kernels], dim=2)
-    numbers = torch.tensor([distinct.index(tap) for tap in taps], device="cpu")
-    merged = weights.new_zeros(*weights.shape[:2], len(distinct)).index_add(2, numbers, weights)
-    return _Convolution.apply(x, merged, np.array(distinct))
+    distinct = sorted(set(taps))
+    return np.array(distinct), np.array([distinct.index(tap) for tap in taps])
 
 
 class _Planes:
     """A map with each row's channels apart, so that any panel is a plain load, and zeros all around."""
 
-    def __init__(self, x: Tensor, taps: np.ndarray) -> None:
-        (batch, height, width, channels), margin = x.shape, int(taps.max())
-        self.shape, length = x.shape, -(-width // LANES) * LANES + margin
-        # One row's right margin is the next one's left, and so are the images' upper and lower margins.
-        row_stride, image_stride = channels * length, (height + margin) * channels * length
-        start = margin * row_stride + margin
-        self.numbers = x.new_zeros(start + batch * image_stride)
+    def __init__(self, x: Tensor, taps: Sequence[np.ndarray]) -> None:
+        (batch, height, width, channels), margin = x.shape, max(int(own.max()) for own in taps)
+        self.shape, self.inner, length = x.shape, channels // len(taps), margin + -(-width // LANES) * LANES
+        # One row's left margin is the right one of the row before, and so are the images' upper margins.
+        self.numbers = x.new_empty(batch * (margin + height) + margin + 1, channels, length)
+        _lay_out(len(self.numbers), channels * LANES, x.contiguous(), margin, self.numbers)
         images, rows, columns = np.ogrid[:batch, :height, :width:LANES]
-        self.panels = (start + images * image_stride + rows * row_stride + columns).ravel()
-        self.offsets = (np.arange(channels)[:, None] * length + taps @ (row_stride, 1)).ravel()
-        self.numbers.as_strided(x.shape, (image_stride, row_stride, 1, length), start).copy_(x)
+        self.panels = (
+            (images * (margin + height) + margin + rows) * channels * length + margin + columns
+        ).ravel()
+        lines = np.arange(channels).reshape(len(taps), -1, 1) * length
+        self.offsets = [
+            (line + own @ (channels * length, 1)).ravel() for line, own in zip(lines, taps, strict=True)
+        ]
 
-    def convolve(self, weights: Tensor) -> Tensor:
+    def convolve(self, weights: Sequence[Tensor]) -> Tensor:
         out = self.numbers.new_empty(self.shape)
-        arguments = self.numbers, self.panels, self.offsets, weights.flatten(1).contiguous(), out
-        _convolve(len(self.panels), out.shape[3] * LANES, *arguments)
+        for path, (offsets, own) in enumerate(zip(self.offsets, weights, strict=True)):
+            arguments = (
+                self.numbers,
+                self.panels,
+                offsets,
+                own.flatten(1).contiguous(),
+                out,
+                path * self.inner,
+            )
+            _convolve(len(self.panels), self.inner * LANES, *arguments)
         return out
+
+    def weight_grads(self, out_grad: Tensor) -> list[Tensor]:
+        grads = []
+        for path, offsets in enumerate(self.offsets):
+            size = self.inner * len(offsets)
+            arguments = self.numbers, self.panels, offsets, out_grad, path * self.inner, self.inner
+            scratch = _correlate(len(self.panels), size + (self.inner * _RUN + TILE) * LANES, *arguments)
+            grads.append(scratch[:, -size:].sum(dim=0).view(self.inner, self.inner, -1))
+        return grads
 
 
 class _Convolution(torch.autograd.Function):
-    """`weights` is outputs x inputs x taps, and `taps` reads the same backwards but for the sign."""
+    """A path's weights are outputs x inputs x taps, and its taps read the same backwards but for the sign."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weights: Tensor, taps: np.ndarray) -> Tensor:
+    def forward(ctx: Any, x: Tensor, taps: Sequence[np.ndarray], *weights: Tensor) -> Tensor:
         ctx.taps = taps
-        ctx.save_for_backward(x, weights)
+        ctx.save_for_backward(x, *weights)
         return _Planes(x, taps).convolve(weights)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        x, weights = ctx.saved_tensors
-        planes, room = _Planes(x, ctx.taps), weights.numel() + (x.shape[3] * _RUN + TILE) * LANES
-        arguments = planes.numbers, planes.panels, planes.offsets, out_grad.contiguous()
-        sums = _correlate(len(planes.panels), room, *arguments)[:, -weights.numel() :].sum(dim=0)
-        x_grad = _Planes(out_grad, ctx.taps).convolve(weights.transpose(0, 1).flip(2))
-        return x_grad, sums.view(weights.shape), None
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, *weights), out_grad = ctx.saved_tensors, out_grad.contiguous()
+        x_grad = _Planes(out_grad, ctx.taps).convolve([own.transpose(0, 1).flip(2) for own in weights])
+        return x_grad, None, *_Planes(x, ctx.taps).weight_grads(out_grad)
+
+
+@routine
+def _gather_padded(panel: Pointer, source: Pointer, stride: int, channels: int, count: int) -> None:
+    gather(panel, source, stride, channels, count)
+    if count < LANES:
+        for channel in range(channels):
+            fill(at(panel, channel * LANES + count), LANES - count, 0)
+
+
+@Kernel
+def _lay_out(
+    first: int, last: int, scratch: np.ndarray, x: np.ndarray, margin: int, planes: np.ndarray
+) -> None:
+    (batch, height, width, channels), length, panel = x.shape, planes.shape[2], at(scratch, 0)
+    for task in range(first, last):
+        image, row, lines = (
+            task // (margin + height),
+            task % (margin + height) - margin,
+            at(planes, task * channels * length),
+        )
+        if row < 0 or image >= batch:
+            fill(lines, channels * length, 0)
+            continue
+        for channel in range(channels):
+            fill(at(lines, channel * length), margin, 0)
+        for column in range(0, width, LANES):
+            pixels = at(x, ((image * height + row) * width + column) * channels)
+            _gather_padded(panel, pixels, channels, channels, min(LANES, width - column))
+            for channel in range(channels):
+                store(at(lines, channel * length + margin + column), get(panel, channel))
 
 
 @Kernel
@@ -78,15 +139,15 @@ def _convolve(
     offsets: np.ndarray,
     weights: np.ndarray,
     out: np.ndarray,
+    first_channel: int,
 ) -> None:
-    (_, _, width, channels), sums = out.shape, at(scratch, 0)
+    (_, _, width, stride), channels, sums = out.shape, len(weights), at(scratch, 0)
     across, matrix = -(-width // LANES), (at(weights, 0), channels, len(offsets), len(offsets), 1)
     for task in range(first, last):
         row, column = task // across, task % across * LANES
         multiply(sums, None, matrix, at(planes, panels[task]), offsets)
-        scatter(
-            sums, at(out, (row * width + column) * channels), channels, channels, min(LANES, width - column)
-        )
+        pixels = at(out, (row * width + column) * stride + first_channel)
+        scatter(sums, pixels, stride, channels, min(LANES, width - column))
 
 
 @Kernel
@@ -98,9 +159,11 @@ def _correlate(
     panels: np.ndarray,
     offsets: np.ndarray,
     out_grad: np.ndarray,
+    first_channel: int,
+    channels: int,
 ) -> None:
     """The scratch ends with this thread's sum of the weights' gradient."""
-    (_, _, width, channels), sums = out_grad.shape, at(scratch, 0)
+    (_, _, width, stride), sums = out_grad.shape, at(scratch, 0)
     across, upstream = -(-width // LANES), at(sums, TILE * LANES)
     grad = at(scratch, len(scratch) - channels * len(offsets))
     fill(grad, channels * len(offsets), 0)
@@ -108,11 +171,11 @@ def _correlate(
         run = panels[start : min(start + _RUN, last)]
         for number in range(len(run)):
             row, column = (start + number) // across, (start + number) % across * LANES
-            panel, count = at(upstream, number * channels * LANES), min(LANES, width - column)
-            gather(panel, at(out_grad, (row * width + column) * channels), channels, channels, count)
-            if count < LANES:
-                for channel in range(channels):
-                    fill(at(panel, channel * LANES + count), LANES - count, 0)
+            pixels, count = (
+                at(out_grad, (row * width + column) * stride + first_channel),
+                min(LANES, width - column),
+            )
+            _gather_padded(at(upstream, number * channels * LANES), pixels, stride, channels, count)
         for channel in range(0, channels, TILE):
             rows = min(TILE, channels - channel)
             matrix = (at(upstream, channel * LANES), rows, LANES, len(run), channels * LANES)

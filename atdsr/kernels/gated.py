@@ -1,31 +1,66 @@
-"""A gated feed-forward network without gradients. Its wide middle exists for one panel at a time."""
+"""A gated feed-forward network, whose wide middle exists for one panel at a time."""
+
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.kernels.functions import gelu
-from atdsr.kernels.launch import Kernel
-from atdsr.kernels.panels import gather, get, put, scatter
-from atdsr.kernels.products import multiply
-from atdsr.kernels.vectors import LANES, at, spread
+from atdsr.kernels.functions import gelu, gelu_slope
+from atdsr.kernels.launch import Kernel, routine
+from atdsr.kernels.panels import fill, gather, get, put, scatter
+from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
+from atdsr.kernels.vectors import LANES, Pointer, at, spread
 
 
-def add_gated(
-    x: Tensor, source: Tensor, widen: tuple[Tensor, Tensor], narrow: tuple[Tensor, Tensor]
-) -> Tensor:
-    """`x += narrow(gelu(gate) * value)`, where gate and value are the halves of `widen(source)`.
+def add_gated(x: Tensor, source: Tensor, widen: Tensor, narrow: Tensor) -> Tensor:
+    """`x + narrow(gelu(gate) * value)`, where gate and value are the halves of `widen(source)`.
 
-    Both maps are a weight and a bias.
+    Each matrix has its bias as the last column. With gradients off, the result overwrites `x`.
     """
-    x, matrices = (
-        x.contiguous(),
-        [torch.cat([weight, bias[:, None]], dim=1) for weight, bias in (widen, narrow)],
-    )
-    room = (source.shape[3] + 1 + len(matrices[0]) + x.shape[3]) * LANES
-    pixels = x.flatten(0, 2)
-    _add_gated(-(-len(pixels) // LANES), room, pixels, source.contiguous(), *matrices)
-    return x
+    x, source = x.contiguous(), source.contiguous()
+    if torch.is_grad_enabled():
+        return _Gated.apply(x, source, widen, narrow)
+    return _add_into(x, x, source, widen, narrow)
+
+
+def _add_into(out: Tensor, x: Tensor, source: Tensor, widen: Tensor, narrow: Tensor) -> Tensor:
+    pixels, room = source.flatten(0, 2), (widen.shape[1] + len(widen) + len(narrow)) * LANES
+    _add_gated(-(-len(pixels) // LANES), room, out, x, pixels, widen, narrow)
+    return out
+
+
+class _Gated(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, source: Tensor, widen: Tensor, narrow: Tensor) -> Tensor:
+        ctx.save_for_backward(source, widen, narrow)
+        return _add_into(torch.empty_like(x), x, source, widen, narrow)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, ...]:
+        source, widen, narrow = ctx.saved_tensors
+        pixels, source_grad = source.flatten(0, 2), torch.empty_like(source)
+        sizes = room_for_sums(*widen.T.shape), room_for_sums(*narrow.shape)
+        room = sum(sizes) + (widen.shape[1] + len(widen) + sum(narrow.shape) + LANES) * LANES
+        # Transposed, so that every product reads its matrix in order.
+        matrices = widen, widen.T.contiguous(), narrow.T.contiguous()
+        scratch = _add_gated_backward(
+            -(-len(pixels) // LANES), room, out_grad.contiguous(), pixels, source_grad, *matrices
+        )
+        widen_grad = total_of_sums(scratch, *widen.T.shape).T
+        return out_grad, source_grad, widen_grad, total_of_sums(scratch[:, sizes[0] :], *narrow.shape)
+
+
+@routine
+def _widen(middle: Pointer, inputs: Pointer, source: np.ndarray, task: int, widen: np.ndarray) -> int:
+    """Returns the panel's count of pixels."""
+    pixels, size = source.shape
+    count = min(LANES, pixels - task * LANES)
+    gather(inputs, at(source, task * LANES * size), size, size, count)
+    put(inputs, size, spread(1))  # what the bias multiplies
+    multiply(middle, None, (at(widen, 0), len(widen), size + 1, size + 1, 1), inputs)
+    return count
 
 
 @Kernel
@@ -33,23 +68,61 @@ def _add_gated(
     first: int,
     last: int,
     scratch: np.ndarray,
+    out: np.ndarray,
     x: np.ndarray,
     source: np.ndarray,
     widen: np.ndarray,
     narrow: np.ndarray,
 ) -> None:
-    (pixels, width), size, hidden = x.shape, source.shape[3], len(widen) // 2
+    width, hidden = len(narrow), len(widen) // 2
     inputs = at(scratch, 0)
-    middle = at(inputs, (size + 1) * LANES)
+    middle = at(inputs, widen.shape[1] * LANES)
     sums = at(middle, 2 * hidden * LANES)
-    put(inputs, size, spread(1))  # what the bias multiplies
     for task in range(first, last):
-        own, count = at(x, task * LANES * width), min(LANES, pixels - task * LANES)
-        gather(inputs, at(source, task * LANES * size), size, size, count)
-        multiply(middle, None, (at(widen, 0), 2 * hidden, size + 1, size + 1, 1), inputs)
+        count = _widen(middle, inputs, source, task, widen)
         for row in range(hidden):
             put(middle, row, gelu(get(middle, row)) * get(middle, hidden + row))
         put(middle, hidden, spread(1))
-        gather(sums, own, width, width, count)
+        gather(sums, at(x, task * LANES * width), width, width, count)
         multiply(sums, sums, (at(narrow, 0), width, hidden + 1, hidden + 1, 1), middle)
-        scatter(sums, own, width, width, count)
+        scatter(sums, at(out, task * LANES * width), width, width, count)
+
+
+@Kernel
+def _add_gated_backward(
+    first: int,
+    last: int,
+    scratch: np.ndarray,
+    out_grad: np.ndarray,
+    source: np.ndarray,
+    source_grad: np.ndarray,
+    widen: np.ndarray,
+    widen_transposed: np.ndarray,
+    narrow_transposed: np.ndarray,
+) -> None:
+    """Computes the middle again. The scratch starts with this thread's sums of both matrices' gradients."""
+    size, width, hidden = source.shape[1], out_grad.shape[3], len(widen) // 2
+    widen_size, narrow_size = room_for_sums(size + 1, 2 * hidden), room_for_sums(width, hidden + 1)
+    widen_grad, narrow_grad = at(scratch, 0), at(scratch, widen_size)
+    inputs = at(narrow_grad, narrow_size)
+    middle = at(inputs, (size + 1) * LANES)
+    upstream = at(middle, 2 * hidden * LANES)
+    product = at(upstream, width * LANES)
+    turned = at(product, (hidden + 1) * LANES)
+    fill(widen_grad, widen_size + narrow_size, 0)
+    put(product, hidden, spread(1))
+    for task in range(first, last):
+        count = _widen(middle, inputs, source, task, widen)
+        gather(upstream, at(out_grad, task * LANES * width), width, width, count)
+        multiply(product, None, (at(narrow_transposed, 0), hidden, width, width, 1), upstream)
+        # The middle becomes its gradient, and the product's gradient becomes the product.
+        for row in range(hidden):
+            gate, value, grad = get(middle, row), get(middle, hidden + row), get(product, row)
+            opened, slope = gelu(gate), gelu_slope(gate)
+            put(middle, row, grad * value * slope)
+            put(middle, hidden + row, grad * opened)
+            put(product, row, opened * value)
+        add_over_lanes(narrow_grad, upstream, width, product, hidden + 1, count, turned)
+        add_over_lanes(widen_grad, inputs, size + 1, middle, 2 * hidden, count, turned)
+        multiply(inputs, None, (at(widen_transposed, 0), size, 2 * hidden, 2 * hidden, 1), middle)
+        scatter(inputs, at(source_grad, task * LANES * size), size, size, count)

@@ -7,7 +7,7 @@ import numpy as np
 
 from atdsr.kernels.functions import exp2, larger
 from atdsr.kernels.launch import inlined, routine
-from atdsr.kernels.vectors import LANES, Pointer, Vector, at, load, spread, store
+from atdsr.kernels.vectors import LANES, Pointer, Vector, at, load, spread, store, transpose_square
 
 
 @inlined
@@ -37,26 +37,67 @@ def copy(target: Pointer, source: Pointer, count: int) -> None:
             store(at(target, index), load(at(source, index)))
 
 
+@inlined
+def _pixel(memory: Pointer, stride: int, lane: int, count: int, pixels: np.ndarray | None) -> Pointer:
+    number = min(lane, count - 1)
+    return at(memory, (number if pixels is None else pixels[number]) * stride)
+
+
+@inlined
+def _eight(
+    memory: Pointer, stride: int, lane: int, count: int, pixels: np.ndarray | None
+) -> tuple[Pointer, ...]:
+    return (
+        _pixel(memory, stride, lane, count, pixels),
+        _pixel(memory, stride, lane + 1, count, pixels),
+        _pixel(memory, stride, lane + 2, count, pixels),
+        _pixel(memory, stride, lane + 3, count, pixels),
+        _pixel(memory, stride, lane + 4, count, pixels),
+        _pixel(memory, stride, lane + 5, count, pixels),
+        _pixel(memory, stride, lane + 6, count, pixels),
+        _pixel(memory, stride, lane + 7, count, pixels),
+    )
+
+
 @routine
 def gather(
     panel: Pointer, source: Pointer, stride: int, channels: int, count: int, pixels: np.ndarray | None = None
 ) -> None:
     """Read the first `count` pixels, or those numbered in `pixels`. Spare lanes repeat the last one."""
-    for lane in range(LANES):
-        number = min(lane, count - 1)
-        pixel = at(source, (number if pixels is None else pixels[number]) * stride)
-        for channel in range(channels):
-            panel[channel * LANES + lane] = pixel[channel]
+    if channels < 8:
+        for lane in range(LANES):
+            pixel = _pixel(source, stride, lane, count, pixels)
+            for channel in range(channels):
+                panel[channel * LANES + lane] = pixel[channel]
+        return
+    for lane in range(0, LANES, 8):
+        rows, sources = (
+            _eight(at(panel, lane), LANES, 0, 8, None),
+            _eight(source, stride, lane, count, pixels),
+        )
+        for start in range(0, channels, 8):
+            channel = min(start, channels - 8)
+            transpose_square(rows, channel * LANES, sources, channel)
 
 
 @routine
 def scatter(
     panel: Pointer, target: Pointer, stride: int, channels: int, count: int, pixels: np.ndarray | None = None
 ) -> None:
-    for lane in range(count):
-        pixel = at(target, (lane if pixels is None else pixels[lane]) * stride)
-        for channel in range(channels):
-            pixel[channel] = panel[channel * LANES + lane]
+    if channels < 8:
+        for lane in range(count):
+            pixel = _pixel(target, stride, lane, count, pixels)
+            for channel in range(channels):
+                pixel[channel] = panel[channel * LANES + lane]
+        return
+    for lane in range(0, count, 8):
+        rows, targets = (
+            _eight(at(panel, lane), LANES, 0, 8, None),
+            _eight(target, stride, lane, count, pixels),
+        )
+        for start in range(0, channels, 8):
+            channel = min(start, channels - 8)
+            transpose_square(targets, channel, rows, channel * LANES)
 
 
 @inlined

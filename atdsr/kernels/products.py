@@ -3,10 +3,11 @@
 from typing import TypeAlias
 
 import numpy as np
+from torch import Tensor
 
 from atdsr.kernels.launch import inlined, routine
-from atdsr.kernels.panels import get, put
-from atdsr.kernels.vectors import Pointer, Vector, at, load, spread
+from atdsr.kernels.panels import fill, get, put, scatter
+from atdsr.kernels.vectors import LANES, Pointer, Vector, at, load, spread
 
 # Six rows of sums, and what is multiplied into them, fill AVX2's sixteen registers.
 TILE = 6
@@ -37,6 +38,34 @@ def multiply(
         # A short tile computes its last row several times.
         rows = (whole, min(whole + 1, last), min(whole + 2, last), min(whole + 3, last), last, last)
         _multiply_tile(out, start, matrix, panel, offsets, lanewise, rows)
+
+
+@routine
+def add_over_lanes(
+    sums: Pointer, left: Pointer, length: int, right: Pointer, size: int, count: int, turned: Pointer
+) -> None:
+    """`sums += left @ right.T` over the first `count` lanes, as a panel for every so many of `right`'s rows.
+
+    `turned` is room for a square panel.
+    """
+    for start in range(0, size, LANES):
+        if size - start < LANES:
+            fill(turned, LANES * LANES, 0)
+        scatter(at(right, start * LANES), turned, LANES, min(LANES, size - start), count)
+        part = at(sums, start * length)
+        multiply(part, part, (left, length, LANES, count, 1), turned)
+
+
+@routine
+def room_for_sums(length: int, size: int) -> int:
+    """The floats that `add_over_lanes` takes for its sums."""
+    return length * -(-size // LANES) * LANES
+
+
+def total_of_sums(scratch: Tensor, length: int, size: int) -> Tensor:
+    """As a matrix, the total of the sums that `add_over_lanes` left at the start of each thread's scratch."""
+    sums = scratch[:, : room_for_sums(length, size)].sum(dim=0)
+    return sums.view(-1, length, LANES).transpose(0, 1).flatten(1)[:, :size]
 
 
 @inlined

@@ -89,6 +89,17 @@ def magnitude(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def root(_: Any, vector: Any) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), [vector]
+        )
+
+    return _vector(vector), _lanewise(build)
+
+
+@intrinsic
 def low_bits_as_exponent(_: Any, vector: Any) -> Any:
     def build(builder: Any, vector: Any) -> Any:
         return builder.bitcast(builder.shl(builder.bitcast(vector, _INTEGERS), _INTEGERS(23)), _FLOATS)
@@ -123,6 +134,34 @@ def store(_: Any, address: Any, vector: Any) -> Any:
         builder.store(values[1], builder.bitcast(values[0], _FLOATS.as_pointer()), align=4)
 
     return types.void(_pointer, _vector), lower
+
+
+@intrinsic
+def transpose_square(_: Any, targets: Any, target_offset: Any, sources: Any, source_offset: Any) -> Any:
+    """Write the columns of eight rows of eight as rows. Where targets coincide, the first one wins."""
+    row = ir.VectorType(ir.FloatType(), 8)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def addresses(starts: Any, offset: Any) -> list[Any]:
+            moved = (builder.gep(start, [offset]) for start in cgutils.unpack_tuple(builder, starts))
+            return [builder.bitcast(address, row.as_pointer()) for address in moved]
+
+        def shuffled(one: Any, other: Any, order: list[int]) -> Any:
+            return builder.shuffle_vector(one, other, ir.VectorType(ir.IntType(32), 8)(order))
+
+        rows = [builder.load(address, align=4) for address in addresses(*values[2:])]
+        # Each round is one x86 instruction for each row.
+        for orders in (
+            ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+            ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+            ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+        ):
+            rows = [shuffled(*rows[pair : pair + 2], order) for order in orders for pair in range(0, 8, 2)]
+        targets = addresses(*values[:2])
+        for column, place in reversed(list(enumerate((0, 2, 1, 3, 4, 6, 5, 7)))):
+            builder.store(rows[place], targets[column], align=4)
+
+    return types.void(targets, types.intp, sources, types.intp), lower
 
 
 @intrinsic
