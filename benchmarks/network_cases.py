@@ -7,6 +7,7 @@ from typing import Any, Literal
 import spandrel
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from atdsr import archs
 from atdsr.inference.devices import cpu_computes_in
@@ -23,13 +24,11 @@ class Case:
     training: bool = False
     # Each side runs compiled and not, in bfloat16 where the device has it, and its quickest way counts.
     at_best: bool = False
-    # Enlarges the attention scores until the softmax must guard against overflow, as training may.
-    sharp: bool = False
     use_checkpoint: bool = False
 
     def __str__(self) -> str:
         height, width = self.size
-        notes = {"training step": self.training, "at best": self.at_best, "sharp": self.sharp}
+        notes = {"training step": self.training, "at best": self.at_best}
         return ", ".join(
             [f"`{self.preset}` {self.batch}x{height}x{width}", *(note for note, on in notes.items() if on)]
         )
@@ -37,7 +36,6 @@ class Case:
 
 CPU_TIMES = [
     Case("atd_light_cvpr", (128, 128)),
-    Case("atd_light_cvpr", (128, 128), sharp=True),
     Case("atd_cvpr", (64, 64)),
     Case("akdt", (256, 256)),
     *(Case(preset, (128, 128)) for preset in ("atd_light", "atd_light_tpami", "atd_u", "atd_u_tpami")),
@@ -91,15 +89,22 @@ def build(case: Case, side: Side) -> nn.Module:
     torch.manual_seed(0)
     overrides: dict[str, Any] = {"upscale": 4} if archs.PRESETS[case.preset]["type"] == "ATD" else {}
     net = archs.build(case.preset, use_checkpoint=case.use_checkpoint, **overrides)
-    if case.sharp:
-        with torch.no_grad():
-            for name, weight in net.named_parameters():
-                weight *= 20 if name.endswith("wqkv.weight") else 1
     if side == "ours":
         return net
     if side == "baseline" and case.preset.endswith("cvpr"):
         return spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model
     return LiteralNetwork(net)
+
+
+def operations(case: Case) -> int:
+    """Our multiplications and additions in products and convolutions, counted on PyTorch's own path."""
+    with torch.device("meta"):
+        net, image = build(case, "ours"), torch.empty(case.batch, 3, *case.size)
+    with FlopCounterMode(display=False) as counter:
+        output = net(image)
+        if case.training:
+            output.sum().backward()
+    return counter.get_total_flops()
 
 
 def _compile(net: nn.Module) -> None:

@@ -15,10 +15,10 @@ import timeit
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from atdsr.allocator import release_freed_memory, reuse_freed_memory
 from benchmarks import network_cases as cases
@@ -94,21 +94,12 @@ def recipe_row(case: Case) -> list[str]:
     ]
 
 
-def bounds_row(case: Case) -> list[str]:
-    """How much of our time is the arithmetic that the function itself asks for."""
-    run = prepare(case, "ours", DEVICE)
-    with FlopCounterMode(display=False) as counter:
-        run()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        run()
-    times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
-    products, powers = (
-        sum(own for name, own in times.items() if re.search(pattern, name)) / sum(times.values())
-        for pattern in (r"convolution|mm$", r"exp2?_?$|softmax|gelu")
-    )
-    return [str(case), f"{counter.get_total_flops() / 1e9:.0f}", f"{products:.0%}", f"{powers:.0%}"]
+def bounded_row(case: Case) -> list[str]:
+    """With the time that our products alone would take at the speed of a large one."""
+    return [*time_row(case), f"{cases.operations(case) / 1e9 / peak_gflops():.2f} s"]
 
 
+@cache
 def peak_gflops() -> float:
     square = torch.rand(2048, 2048)
     return 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5)) / 1e9
@@ -123,12 +114,11 @@ def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list
         yield "best", at_best, cases.GPU_CASES, time_row
         yield "memory", memory, cases.GPU_CASES, memory_row
         return
-    yield "time", timing, cases.CPU_TIMES, time_row
+    yield "time", [*timing, "arithmetic alone"], cases.CPU_TIMES, bounded_row
     yield "sizes", timing, cases.CPU_SIZES, time_row
     yield "best", at_best, cases.CPU_BEST, time_row
     yield "memory", memory, cases.CPU_MEMORY, memory_row
-    yield "bounds", ["GFLOP", "time in products", "in exponentials"], cases.CPU_TIMES, bounds_row
-    known = [case for case in cases.CPU_TIMES if case.preset.endswith("cvpr") and not case.sharp]
+    known = [case for case in cases.CPU_TIMES if case.preset.endswith("cvpr")]
     yield "fairness", ["spandrel", "literal", "speed-up"], known, lambda case: time_row(case, ours="literal")
 
 

@@ -6,6 +6,8 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from atdsr.archs.ops import is_eager_cpu
+
 
 class Grouping(NamedTuple):
     """Pixels, numbered through the whole batch, cut into groups."""
@@ -50,12 +52,16 @@ def by_window(x: Tensor, window: int, shifted: bool) -> Grouping:
 def by_category(category: Tensor, size: int) -> Grouping:
     """Each image's pixels in stable order of category; the last group is filled with its own mirror."""
     batch, count = category.shape[0], category.shape[1] * category.shape[2]
-    size = cast(int, torch.sym_min(size, count))
+    size = cast(int, (min if torch.jit.is_tracing() else torch.sym_min)(size, count))
     filled = (count + size - 1) // size * size
     position = torch.arange(filled, device=category.device)
     pixels = position[:count].expand(batch, count)
-    # Keys that never tie make the order stable in any runtime's sort.
-    order = (category.flatten(1) * count + pixels).argsort(dim=1)
+    if is_eager_cpu(category) and (category < 2**15).all():
+        # NumPy sorts short integers by counting them, ten times as fast.
+        order = torch.from_numpy(category.flatten(1).short().numpy().argsort(kind="stable"))
+    else:
+        # Keys that never tie make the order stable in any runtime's sort.
+        order = (category.flatten(1) * count + pixels).argsort(dim=1)
     images = torch.arange(batch, device=category.device)[:, None]
     members = order.index_select(1, torch.minimum(position, 2 * count - 1 - position)) + images * count
     places = torch.empty_like(order).scatter(1, order, pixels) + images * filled

@@ -1,6 +1,6 @@
 """AKDT's norm and noise estimator, with their chains of linear maps folded into single matrices."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -90,7 +90,7 @@ class LearnableDilation(nn.Module):
 
     def kernels(self) -> Tensor:
         """One for each dilation, times its share."""
-        kernels = torch.stack([conv.weight for conv in self.conv_layers])
+        kernels = torch.stack([cast(Conv, conv).weight for conv in self.conv_layers])
         return self.combine_weights.softmax(dim=0).view(-1, 1, 1, 1, 1) * kernels
 
     def forward(self, x: Tensor) -> Tensor:

@@ -102,10 +102,12 @@ def joined(parts: Sequence[Tensor], dim: int = 1) -> Tensor:
 
 def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool) -> Tensor:
     """Extend a batch x channels x height x width image down and right, mirroring as often as needed."""
+    # Sizes are symbols in an export, but tensors in a trace, which counters of operations use.
+    larger = max if torch.jit.is_tracing() else torch.sym_max
     for axis in (2, 3):
         size = image.shape[axis]
         turn = 2 * size - 1 if repeat_edge else 2 * size - 2
-        period = 2 * size if repeat_edge else cast(int, torch.sym_max(turn, 1))
+        period = 2 * size if repeat_edge else cast(int, larger(turn, 1))
         position = torch.arange((size + multiple - 1) // multiple * multiple, device=image.device)
         position = position - position // period * period
         image = image.index_select(axis, torch.minimum(position, turn - position))

@@ -9,7 +9,7 @@ from atdsr.kernels.functions import gelu
 from atdsr.kernels.launch import Kernel
 from atdsr.kernels.panels import get, put
 from atdsr.kernels.products import multiply
-from atdsr.kernels.vectors import LANES, at, load, spread, store, where_less
+from atdsr.kernels.vectors import LANES, at, load, prefetch, spread, store, where_less
 
 # A task is a block of at most this size. Its neighbours compute the GELU of its margin again.
 _ROWS, _COLUMNS = 32, 66
@@ -62,6 +62,9 @@ def _add_depthwise(
                     value = spread(0)
                     if 0 <= row < height and 0 <= left + column < width:
                         value = load(at(x, line + column * channels))
+                        # The processor does not foresee the next row in strides this long.
+                        prefetch(at(x, line + (width + column) * channels))
+                        prefetch(at(out, line + (width + column - margin * width) * channels))
                         value = where_less(0, passed, value, gelu(value))
                     put(ring, (column + margin) * size + step % size, value)
                 if step < size - 1:

@@ -59,4 +59,6 @@ def gelu(x: Vector) -> Vector:
 @inlined
 def gelu_slope(x: Vector) -> Vector:
     tail = 1 / _over_tail(magnitude(x))
-    return where_less(x, 0, tail, 1 - tail) + x * exp2(-0.5 * LOG2_E * x * x) * (2 * math.pi) ** -0.5
+    density = exp2(-0.5 * LOG2_E * x * x) * (2 * math.pi) ** -0.5
+    # Far out, the exponential's floor would let the product grow.
+    return where_less(x, 0, tail, 1 - tail) + where_less(magnitude(x), 9, x * density, 0)

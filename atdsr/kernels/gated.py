@@ -8,7 +8,7 @@ from torch import Tensor
 
 from atdsr.kernels.functions import gelu, gelu_slope
 from atdsr.kernels.launch import Kernel, routine
-from atdsr.kernels.panels import fill, gather, get, put, scatter
+from atdsr.kernels.panels import as_pixels, fill, get, panel_count, put, read_panel, write_panel
 from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, at, spread
 
@@ -25,8 +25,8 @@ def add_gated(x: Tensor, source: Tensor, widen: Tensor, narrow: Tensor) -> Tenso
 
 
 def _add_into(out: Tensor, x: Tensor, source: Tensor, widen: Tensor, narrow: Tensor) -> Tensor:
-    pixels, room = source.flatten(0, 2), (widen.shape[1] + len(widen) + len(narrow)) * LANES
-    _add_gated(-(-len(pixels) // LANES), room, out, x, pixels, widen, narrow)
+    room = (widen.shape[1] + len(widen) + len(narrow)) * LANES
+    _add_gated(panel_count(x), room, *as_pixels(out, x, source), widen, narrow)
     return out
 
 
@@ -40,27 +40,23 @@ class _Gated(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, ...]:
         source, widen, narrow = ctx.saved_tensors
-        pixels, source_grad = source.flatten(0, 2), torch.empty_like(source)
+        source_grad = torch.empty_like(source)
         sizes = room_for_sums(*widen.T.shape), room_for_sums(*narrow.shape)
         room = sum(sizes) + (widen.shape[1] + len(widen) + sum(narrow.shape) + LANES) * LANES
         # Transposed, so that every product reads its matrix in order.
         matrices = widen, widen.T.contiguous(), narrow.T.contiguous()
-        scratch = _add_gated_backward(
-            -(-len(pixels) // LANES), room, out_grad.contiguous(), pixels, source_grad, *matrices
-        )
+        maps = as_pixels(out_grad, source, source_grad)
+        scratch = _add_gated_backward(panel_count(source), room, *maps, *matrices)
         widen_grad = total_of_sums(scratch, *widen.T.shape).T
         return out_grad, source_grad, widen_grad, total_of_sums(scratch[:, sizes[0] :], *narrow.shape)
 
 
 @routine
-def _widen(middle: Pointer, inputs: Pointer, source: np.ndarray, task: int, widen: np.ndarray) -> int:
-    """Returns the panel's count of pixels."""
-    pixels, size = source.shape
-    count = min(LANES, pixels - task * LANES)
-    gather(inputs, at(source, task * LANES * size), size, size, count)
+def _widen(middle: Pointer, inputs: Pointer, source: np.ndarray, task: int, widen: np.ndarray) -> None:
+    size = source.shape[1]
+    read_panel(inputs, source, task)
     put(inputs, size, spread(1))  # what the bias multiplies
     multiply(middle, None, (at(widen, 0), len(widen), size + 1, size + 1, 1), inputs)
-    return count
 
 
 @Kernel
@@ -79,13 +75,13 @@ def _add_gated(
     middle = at(inputs, widen.shape[1] * LANES)
     sums = at(middle, 2 * hidden * LANES)
     for task in range(first, last):
-        count = _widen(middle, inputs, source, task, widen)
+        _widen(middle, inputs, source, task, widen)
         for row in range(hidden):
             put(middle, row, gelu(get(middle, row)) * get(middle, hidden + row))
         put(middle, hidden, spread(1))
-        gather(sums, at(x, task * LANES * width), width, width, count)
+        read_panel(sums, x, task)
         multiply(sums, sums, (at(narrow, 0), width, hidden + 1, hidden + 1, 1), middle)
-        scatter(sums, at(out, task * LANES * width), width, width, count)
+        write_panel(sums, out, task)
 
 
 @Kernel
@@ -101,7 +97,7 @@ def _add_gated_backward(
     narrow_transposed: np.ndarray,
 ) -> None:
     """Computes the middle again. The scratch starts with this thread's sums of both matrices' gradients."""
-    size, width, hidden = source.shape[1], out_grad.shape[3], len(widen) // 2
+    size, width, hidden = source.shape[1], out_grad.shape[1], len(widen) // 2
     widen_size, narrow_size = room_for_sums(size + 1, 2 * hidden), room_for_sums(width, hidden + 1)
     widen_grad, narrow_grad = at(scratch, 0), at(scratch, widen_size)
     inputs = at(narrow_grad, narrow_size)
@@ -112,8 +108,8 @@ def _add_gated_backward(
     fill(widen_grad, widen_size + narrow_size, 0)
     put(product, hidden, spread(1))
     for task in range(first, last):
-        count = _widen(middle, inputs, source, task, widen)
-        gather(upstream, at(out_grad, task * LANES * width), width, width, count)
+        _widen(middle, inputs, source, task, widen)
+        count = read_panel(upstream, out_grad, task)
         multiply(product, None, (at(narrow_transposed, 0), hidden, width, width, 1), upstream)
         # The middle becomes its gradient, and the product's gradient becomes the product.
         for row in range(hidden):
@@ -125,4 +121,4 @@ def _add_gated_backward(
         add_over_lanes(narrow_grad, upstream, width, product, hidden + 1, count, turned)
         add_over_lanes(widen_grad, inputs, size + 1, middle, 2 * hidden, count, turned)
         multiply(inputs, None, (at(widen_transposed, 0), size, 2 * hidden, 2 * hidden, 1), middle)
-        scatter(inputs, at(source_grad, task * LANES * size), size, size, count)
+        write_panel(inputs, source_grad, task)

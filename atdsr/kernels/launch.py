@@ -13,6 +13,8 @@ import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
+from atdsr.kernels.vectors import LANES
+
 # Code that only kernels call. `inlined` is for what takes or returns vectors, which must stay in registers.
 routine = register_jitable(error_model="numpy")
 inlined = register_jitable(error_model="numpy", forceinline=True)
@@ -33,7 +35,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        function.__qualname__ += f"_{_SOURCES.hexdigest()[:12]}"
+        function.__qualname__ += f"_{LANES}_{_SOURCES.hexdigest()[:12]}"
         self.compiled = numba.njit(function, nogil=True, error_model="numpy")
         with suppress(RuntimeError):  # With no folder to write to, each process compiles for itself.
             self.compiled.enable_caching()
@@ -44,10 +46,8 @@ class Kernel:
         shares = max(1, min(threads, tasks))
         # Whole cache lines apart, so that no two threads write to the same one.
         scratch = torch.empty(shares, -(-scratch_size // 32) * 32, dtype=torch.float32, device="cpu")
-        own, arrays = (
-            scratch.numpy(),
-            [_array(value) if isinstance(value, Tensor) else value for value in arguments],
-        )
+        own = scratch.numpy()
+        arrays = [_array(value) if isinstance(value, Tensor) else value for value in arguments]
         if shares == 1:
             self.compiled(0, tasks, own[0], *arrays)
             return scratch
@@ -84,3 +84,5 @@ def _in_parallel(work: Callable[[int], None], shares: int, threads: int) -> None
     _on_openmp_threads(_OpenMPTask(take_shares), None, threads, 0)
     if errors:
         raise errors[0]
+    for share in waiting:  # left only if a signal's exception struck before the `try`
+        work(share)

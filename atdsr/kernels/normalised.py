@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from atdsr.kernels.launch import Kernel, inlined
-from atdsr.kernels.panels import fill, gather, get, put, scale, scatter
+from atdsr.kernels.panels import as_pixels, fill, get, panel_count, put, read_panel, scale, write_panel
 from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, Vector, at, root, spread
 
@@ -18,22 +18,20 @@ class NormalisedProjection(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor, epsilon: float) -> Tensor:
         ctx.save_for_backward(x, matrix)
-        ctx.epsilon, pixels, out = (
-            epsilon,
-            x.flatten(0, 2).contiguous(),
-            x.new_empty(*x.shape[:3], len(matrix)),
-        )
-        _project(-(-len(pixels) // LANES), sum(matrix.shape) * LANES, pixels, matrix, epsilon, out)
+        ctx.epsilon, out = epsilon, x.new_empty(*x.shape[:3], len(matrix))
+        _project(panel_count(x), sum(matrix.shape) * LANES, *as_pixels(x, out), matrix, epsilon)
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, Tensor, None]:
         x, matrix = ctx.saved_tensors
-        pixels, x_grad = x.flatten(0, 2).contiguous(), x.new_empty(x.shape)
-        room = room_for_sums(*matrix.shape) + (2 * sum(matrix.shape) + LANES) * LANES
-        arguments = pixels, matrix.T.contiguous(), ctx.epsilon, out_grad.contiguous(), x_grad
-        scratch = _project_backward(-(-len(pixels) // LANES), room, *arguments)
+        x_grad, room = (
+            x.new_empty(x.shape),
+            room_for_sums(*matrix.shape) + (2 * sum(matrix.shape) + LANES) * LANES,
+        )
+        maps = as_pixels(x, out_grad, x_grad)
+        scratch = _project_backward(panel_count(x), room, *maps, matrix.T.contiguous(), ctx.epsilon)
         return x_grad, total_of_sums(scratch, *matrix.shape), None
 
 
@@ -58,18 +56,17 @@ def _project(
     last: int,
     scratch: np.ndarray,
     x: np.ndarray,
+    out: np.ndarray,
     matrix: np.ndarray,
     epsilon: float,
-    out: np.ndarray,
 ) -> None:
-    (pixels, size), width, inputs = x.shape, len(matrix), at(scratch, 0)
+    size, width, inputs = x.shape[1], len(matrix), at(scratch, 0)
     sums = at(inputs, (size + 1) * LANES)
     for task in range(first, last):
-        count = min(LANES, pixels - task * LANES)
-        gather(inputs, at(x, task * LANES * size), size, size, count)
+        read_panel(inputs, x, task)
         _normalise(inputs, size, epsilon)
         multiply(sums, None, (at(matrix, 0), width, size + 1, size + 1, 1), inputs)
-        scatter(sums, at(out, task * LANES * width), width, width, count)
+        write_panel(sums, out, task)
 
 
 @Kernel
@@ -78,23 +75,22 @@ def _project_backward(
     last: int,
     scratch: np.ndarray,
     x: np.ndarray,
-    transposed: np.ndarray,
-    epsilon: float,
     out_grad: np.ndarray,
     x_grad: np.ndarray,
+    transposed: np.ndarray,
+    epsilon: float,
 ) -> None:
     """The scratch starts with this thread's sum of the matrix's gradient."""
-    (pixels, size), width, matrix_grad = x.shape, transposed.shape[1], at(scratch, 0)
+    size, width, matrix_grad = x.shape[1], transposed.shape[1], at(scratch, 0)
     inputs = at(matrix_grad, room_for_sums(width, size + 1))
     upstream = at(inputs, (size + 1) * LANES)
     grads = at(upstream, width * LANES)
     turned = at(grads, size * LANES)
     fill(matrix_grad, room_for_sums(width, size + 1), 0)
     for task in range(first, last):
-        count = min(LANES, pixels - task * LANES)
-        gather(inputs, at(x, task * LANES * size), size, size, count)
+        read_panel(inputs, x, task)
         factor, mean = _normalise(inputs, size, epsilon)
-        gather(upstream, at(out_grad, task * LANES * width), width, width, count)
+        count = read_panel(upstream, out_grad, task)
         add_over_lanes(matrix_grad, upstream, width, inputs, size + 1, count, turned)
         multiply(grads, None, (at(transposed, 0), size, width, width, 1), upstream)
         along = spread(0)
@@ -103,4 +99,4 @@ def _project_backward(
         along = along / size
         for row in range(size):
             put(grads, row, (get(grads, row) - (get(inputs, row) - mean) * along) * factor)
-        scatter(grads, at(x_grad, task * LANES * size), size, size, count)
+        write_panel(grads, x_grad, task)

@@ -4,10 +4,20 @@ With pixels along the lanes, a narrow or odd count of channels wastes nothing.
 """
 
 import numpy as np
+from torch import Tensor
 
 from atdsr.kernels.functions import exp2, larger
 from atdsr.kernels.launch import inlined, routine
 from atdsr.kernels.vectors import LANES, Pointer, Vector, at, load, spread, store, transpose_square
+
+
+def as_pixels(*maps: Tensor) -> list[Tensor]:
+    """Each map as pixels x channels. One that a kernel writes to must be contiguous already."""
+    return [own.contiguous().flatten(0, 2) for own in maps]
+
+
+def panel_count(x: Tensor) -> int:
+    return -(-x.shape[:3].numel() // LANES)
 
 
 @inlined
@@ -35,6 +45,20 @@ def copy(target: Pointer, source: Pointer, count: int) -> None:
         for start in range(0, count, LANES):
             index = min(start, count - LANES)
             store(at(target, index), load(at(source, index)))
+
+
+@routine
+def read_panel(panel: Pointer, pixels: np.ndarray, number: int) -> int:
+    """Gather that panel of pixels x channels. Returns its count of pixels."""
+    channels, count = pixels.shape[1], min(LANES, len(pixels) - number * LANES)
+    gather(panel, at(pixels, number * LANES * channels), channels, channels, count)
+    return count
+
+
+@routine
+def write_panel(panel: Pointer, pixels: np.ndarray, number: int) -> None:
+    channels, count = pixels.shape[1], min(LANES, len(pixels) - number * LANES)
+    scatter(panel, at(pixels, number * LANES * channels), channels, channels, count)
 
 
 @inlined

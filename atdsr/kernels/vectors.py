@@ -7,13 +7,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Two registers of an x86 processor, or four of an Arm one.
-LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+LANES = 32 if "+avx512f" in codegen.get_host_cpu_features() else 16
 
 # What compiled code handles has no Python class.
 Vector: TypeAlias = Any
@@ -156,7 +156,7 @@ def transpose_square(_: Any, targets: Any, target_offset: Any, sources: Any, sou
             ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
             ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
         ):
-            rows = [shuffled(*rows[pair : pair + 2], order) for order in orders for pair in range(0, 8, 2)]
+            rows = [shuffled(rows[one], rows[one + 1], order) for order in orders for one in (0, 2, 4, 6)]
         targets = addresses(*values[:2])
         for column, place in reversed(list(enumerate((0, 2, 1, 3, 4, 6, 5, 7)))):
             builder.store(rows[place], targets[column], align=4)

@@ -1,0 +1,198 @@
+"""Each kernel against plain PyTorch in float64, at sizes on both sides of every tile, panel and block."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from atdsr.archs.groups import by_category, by_window
+from atdsr.kernels import launch
+from atdsr.kernels.attention import GroupAttention
+from atdsr.kernels.depthwise import add_depthwise
+from atdsr.kernels.dilated import convolve_dilated
+from atdsr.kernels.gated import add_gated
+from atdsr.kernels.normalised import NormalisedProjection
+from atdsr.kernels.tokens import pool_pixels, read_tokens
+
+SIZES = [1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 35, 67]
+FENCE = 4096
+
+
+@pytest.fixture(params=range(25))
+def pick(request, monkeypatch):
+    """Draws sizes. Kernels check no index, so meanwhile every array lies between two fences of NaN."""
+    call = launch.Kernel.__call__
+
+    def fenced_call(kernel, *arguments):
+        compiled = kernel.compiled
+        with monkeypatch.context() as patch:
+            patch.setattr(kernel, "compiled", lambda *values: fenced(compiled, *values))
+            return call(kernel, *arguments)
+
+    monkeypatch.setattr(launch.Kernel, "__call__", fenced_call)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1 + request.param % 3)
+    monkeypatch.setattr(launch, "_in_parallel", lambda work, shares, _: [*map(work, range(shares))])
+    torch.manual_seed(request.param)
+    generator = random.Random(request.param)
+    torch.use_deterministic_algorithms(True)  # which fills new memory with NaN
+    yield lambda choices=SIZES: generator.choice(choices)
+    torch.use_deterministic_algorithms(False)
+
+
+def fenced(compiled, *values):
+    floats = [value for value in values if isinstance(value, np.ndarray) and value.dtype == np.float32]
+    # By address, so that an output that is also an input stays so.
+    yards = {
+        (array.ctypes.data, array.size): np.pad(array.ravel(), FENCE, constant_values=np.nan)
+        for array in floats
+    }
+    inside = {
+        id(array): yards[array.ctypes.data, array.size][FENCE:-FENCE].reshape(array.shape) for array in floats
+    }
+    for yard in yards.values():
+        yard[:FENCE].view(np.uint32)[:] = yard[-FENCE:].view(np.uint32)[:] = (
+            0x7F800001  # arithmetic changes it
+        )
+    compiled(*(inside.get(id(value), value) for value in values))
+    for yard in yards.values():
+        assert (np.r_[yard[:FENCE], yard[-FENCE:]].view(np.uint32) == 0x7F800001).all()
+    for array in floats:
+        array[...] = inside[id(array)]
+
+
+def assert_close(got, wanted):
+    assert got.shape == wanted.shape
+    assert (got - wanted).abs().max() <= 2e-5 * max(1, wanted.abs().max())
+
+
+def assert_same_with_gradients(ours, plain, *inputs):
+    results = []
+    for function, dtype in ((ours, torch.float32), (plain, torch.float64)):
+        own = [tensor.to(dtype, copy=True).requires_grad_() for tensor in inputs]
+        output = function(*own)
+        upstream = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(dtype)
+        results.append([output, *torch.autograd.grad(output, own, upstream, materialize_grads=True)])
+    for got, wanted in zip(*results, strict=True):
+        assert_close(got, wanted)
+
+
+def affine(x, matrix):
+    return F.linear(x, matrix[:, :-1], matrix[:, -1])
+
+
+def random_matrix(rows, columns):
+    return torch.randn(rows, columns + 1) / columns**0.5
+
+
+def convolve(x, weight, bias=None, **options):
+    return F.conv2d(x.permute(0, 3, 1, 2), weight, bias, padding="same", **options).permute(0, 2, 3, 1)
+
+
+@pytest.mark.parametrize("kind", ["windows", "categories"])
+def test_attention(pick, kind):
+    batch, heads, size, window = pick([1, 2]), pick([1, 3]), pick(), pick([2, 4, 6, 8])
+    x = torch.randn(batch, window * pick([1, 2]), window * pick([1, 3]), 3 * heads * size)
+    if kind == "windows":
+        tables, places = by_window(x, window, shifted=pick([False, True]))
+        biases = [torch.randn(heads, table.shape[1], table.shape[1]) for table in tables]
+    else:
+        (tables, places), biases = by_category(torch.randint(4, x.shape[:3]), pick()), []
+
+    def plain(qkv, sharpness, *biases):
+        results = []
+        for number, table in enumerate(tables):
+            q, k, v = qkv[table].permute(2, 0, 3, 1, 4)
+            scores = q @ k.mT * sharpness + (biases[number].mT if biases else 0)
+            results.append((scores.softmax(dim=-1) @ v).transpose(1, 2).flatten(0, 1))
+        return torch.cat(results)[places]
+
+    def ours(qkv, *rest):
+        return GroupAttention.apply(qkv, tables, places, *rest)
+
+    assert_same_with_gradients(ours, plain, x.view(-1, 3, heads, size), torch.tensor(size**-0.5), *biases)
+
+
+def test_reading_tokens(pick):
+    batch, size, tokens = pick([1, 3]), pick(), pick()
+    queries, dictionaries = torch.randn(batch, pick(), pick(), size), pick([1, batch])
+    keys, values = (
+        torch.randn(dictionaries, tokens, size) / size**0.5,
+        torch.randn(dictionaries, tokens, pick()),
+    )
+    keys[:, -1] = keys[:, 0]  # the first of equals must win
+    scores = queries.double() @ keys.double().mT[:, None]
+    for keep in (False, True):
+        output, best, weights = read_tokens(queries, keys, values, keep)
+        assert_close(output, scores.softmax(dim=-1) @ values.double()[:, None])
+        assert torch.equal(best, scores[..., : max(1, tokens - 1)].argmax(dim=-1))
+    assert_close(weights, scores.softmax(dim=-1))
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_pooling_pixels(pick, keyed):
+    batch, tokens, floor = pick([1, 3]), pick(), pick([-math.inf, 0.5])
+    x, sharpness = torch.randn(batch, pick(), pick(), pick()), torch.rand(batch, tokens) * 4
+    features = torch.randn(*x.shape[:3], size := pick() if keyed else tokens)
+    keys = torch.randn(pick([1, batch]), tokens, size) / size**0.5 if keyed else None
+    scores = features.flatten(1, 2).double()
+    scores = (scores @ keys.double().mT if keyed else scores).mT
+    scores = torch.where(scores > floor, scores * sharpness[..., None], -1e20)
+    means, peaks = pool_pixels(features, keys, sharpness, floor, -1e20, x)
+    assert_close(means, (scores * math.log(2)).softmax(dim=-1) @ x.flatten(1, 2).double())
+    assert_close(peaks.clamp(min=-50), scores.amax(dim=-1, keepdim=True).clamp(min=-50))
+
+
+def test_depthwise(pick):
+    x, size = (
+        torch.randn(pick([1, 2]), pick(), pick([*SIZES, 66, 133]), channels := pick()),
+        pick([1, 3, 5, 7]),
+    )
+    weight, bias = torch.randn(channels, 1, size, size) / size, pick([None, torch.randn(channels)])
+    activated = pick([channels, channels // 2])
+    hidden = torch.cat([F.gelu(x[..., :activated].double()), x[..., activated:]], dim=-1)
+    mixed = convolve(hidden, weight.double(), None if bias is None else bias.double(), groups=channels)
+    assert_close(add_depthwise(x, activated, weight, bias), hidden + F.gelu(mixed))
+
+
+def test_dilated(pick):
+    dilations, inner = pick([[(1,)], [(2, 2)], [(1, 2, 3), (5, 7, 9)], [(20,), (1, 4)]]), pick(SIZES[:10])
+    x = torch.randn(pick([1, 2]), pick(), pick(), inner * len(dilations))
+
+    def plain(x, *kernels):
+        paths = zip(x.chunk(len(dilations), dim=-1), kernels, dilations, strict=True)
+        sums = [
+            sum(convolve(part, kernel, dilation=rate) for kernel, rate in zip(own, rates, strict=True))
+            for part, own, rates in paths
+        ]
+        return torch.cat(sums, dim=-1)
+
+    kernels = [torch.randn(len(rates), inner, inner, 3, 3) / inner for rates in dilations]
+    assert_same_with_gradients(lambda x, *own: convolve_dilated(x, own, dilations), plain, x, *kernels)
+
+
+def test_gated(pick):
+    size, hidden = (pick([1, 2]), pick(), pick()), pick()
+    x, source = torch.randn(*size, pick()), torch.randn(*size, pick())
+    inputs = x, source, random_matrix(2 * hidden, source.shape[3]), random_matrix(x.shape[3], hidden)
+
+    def plain(x, source, widen, narrow):
+        gate, value = affine(source, widen).chunk(2, dim=-1)
+        return x + affine(F.gelu(gate) * value, narrow)
+
+    assert_same_with_gradients(add_gated, plain, *inputs)
+    wanted = plain(*(tensor.double() for tensor in inputs))
+    with torch.no_grad():
+        assert_close(add_gated(*inputs), wanted)
+
+
+def test_normalised(pick):
+    x = torch.randn(pick([1, 2]), pick(), pick(), pick()) + pick([0, 3])
+
+    def plain(x, matrix):
+        return affine(x / (x.var(dim=-1, keepdim=True, correction=0) + 0.01).sqrt(), matrix)
+
+    matrix = random_matrix(pick(), x.shape[3])
+    assert_same_with_gradients(lambda *own: NormalisedProjection.apply(*own, 0.01), plain, x, matrix)

@@ -1,0 +1,111 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from atdsr.kernels import launch
+from atdsr.kernels.vectors import LANES
+from tests.archs.networks import MAIN, gradients, picture, scrambled
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(program, **environment):
+    """Threads stay out of this process, whose forks could not use them again."""
+    result = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def results(name):
+    net = scrambled(name)
+    image = picture(net, 2, 24, 40)
+    with torch.no_grad():
+        inferred = net(image)
+    return torch.cat([tensor.flatten() for tensor in (inferred, *gradients(net, net(image)))])
+
+
+def check_threads():
+    alone = [results(name) for name in ("cvpr", "akdt")]
+    torch.set_num_threads(3)
+    for name, wanted in zip(("cvpr", "akdt"), alone, strict=True):
+        shared = results(name)
+        assert (shared - wanted).norm() < 1e-4 * wanted.norm()
+        assert torch.equal(results(name), shared)
+    with pytest.raises(ZeroDivisionError):
+        launch._in_parallel(lambda share: 1 / (share - 2), 3, 3)
+
+
+def test_threads_give_the_same_result_every_time_with_openmp_or_without():
+    program = "from tests.kernels.test_launch import *; check_threads()\n"
+    python(program + "launch._on_openmp_threads = None; check_threads()", OMP_WAIT_POLICY="passive")
+
+
+def test_the_vector_width_of_other_processors():
+    """LLVM splits or joins registers to suit, so both widths run anywhere."""
+    python(f"""
+import sys, pytest
+from unittest import mock
+with mock.patch("numba.core.codegen.get_host_cpu_features", lambda: {"+avx512f" * (LANES == 16)!r}):
+    from atdsr.kernels.vectors import LANES
+assert LANES != {LANES}
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels/test_against_pytorch.py"]))
+""")
+
+
+def test_kernels_run_with_no_folder_for_their_cache():
+    program = """
+import torch
+from atdsr.kernels.normalised import NormalisedProjection, _project
+result = NormalisedProjection.apply(torch.zeros(1, 1, 1, 1), torch.ones(1, 2), 1.0)
+print(_project.compiled.stats.cache_path, result.item())
+"""
+    nowhere = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": "/dev/null/cache",
+    }
+    assert python(program, **nowhere).split() == ["None", "1.0"]
+
+
+def test_numba_loads_only_when_a_kernel_runs():
+    program = """
+import sys
+from tests.archs.networks import *
+for name in MAIN:
+    net = scrambled(name).to("meta")
+    net(picture(net, 1, 16, 16))
+print("numba" in sys.modules)
+"""
+    assert python(program).strip() == "False"
+
+
+@pytest.mark.parametrize("name", MAIN)
+@pytest.mark.parametrize("training", [False, True])
+def test_a_nan_reaches_the_output_of_its_own_image_only(name, training):
+    """Training relies on it to notice a bad step."""
+    net = scrambled(name)
+    image = picture(net, 2, 16, 16)
+    image[1, :, 8, 8] = torch.nan
+    with torch.set_grad_enabled(training):
+        output = net(image)
+    assert output[0].isfinite().all()
+    assert output[1].isnan().float().mean() > 0.9
+
+
+@pytest.mark.parametrize("name", MAIN)
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_records_the_network_and_not_a_kernels_result(name):
+    net = scrambled(name)
+    image = picture(net, 1, 16, 16)
+    with torch.no_grad():
+        traced = torch.jit.trace(net, image.flip(2), check_trace=False)
+        torch.testing.assert_close(traced(image), net(image), atol=1e-4, rtol=1e-4)
