@@ -20,6 +20,8 @@ _EXPONENT = re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 _TEXT_KEY = re.compile(r"name|suffix|base|dataroot_\w+")
 # YAML 1.1 reads 0500 as 320 and 1:30 as 90, and [100,000] as a list of 100 and 0.
 _MISREAD_INTEGER = re.compile(r"[-+]?0[\d_]+|.*:.*")
+# Where a point parts the thousands, 250.000 steps are not 250.
+_MISREAD_FLOAT = re.compile(r"[1-9]\d{0,2}\.000")
 _TAG = "tag:yaml.org,2002:"
 _GUESSED_TAGS = {_TAG + kind for kind in ("int", "float", "bool", "timestamp")}
 
@@ -50,6 +52,12 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
         return super().construct_yaml_int(node)
 
+    def construct_yaml_float(self, node: yaml.ScalarNode) -> float:
+        if _MISREAD_FLOAT.fullmatch(node.value):
+            problem = f"{node.value} is ambiguous: write {node.value[:-4]} or {node.value.replace('.', '')}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return super().construct_yaml_float(node)
+
     def construct_undefined(self, node: yaml.Node) -> Any:
         problem = f"the tag {node.tag.replace(_TAG, '!!')} is not allowed: an option file holds only data"
         raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
@@ -65,6 +73,7 @@ class _Dumper(yaml.SafeDumper):
 
 _Loader.add_constructor(None, _Loader.construct_undefined)
 _Loader.add_constructor(_TAG + "int", _Loader.construct_yaml_int)
+_Loader.add_constructor(_TAG + "float", _Loader.construct_yaml_float)
 _Dumper.add_representer(list, _Dumper.represent_list)
 for _class in (_Loader, _Dumper):
     _class.add_implicit_resolver(_TAG + "float", _EXPONENT, list("-+0123456789."))

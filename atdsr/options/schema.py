@@ -83,7 +83,9 @@ class Options(RunOptions):
     val: ValOptions | None = Field(None, description="Validation and testing.")
     logger: LoggerOptions = Field(default_factory=LoggerOptions, description="Logs and saves.")
     dist_params: DistOptions = Field(default_factory=DistOptions, description="Several processes.")
-    compile: bool = Field(False, description="Compile the network with `torch.compile`.")
+    compile: bool = Field(
+        False, description="Compile the network with `torch.compile`. For GPUs: on a CPU it is slower."
+    )
     find_unused_parameters: bool = Field(
         False, description="Passed to DistributedDataParallel. None of our networks needs it."
     )

@@ -104,6 +104,13 @@ class LossOptions(BaseModel):
 
     type: str = Field(description="The registered name, such as `L1Loss` or `CharbonnierLoss`.")
 
+    @model_validator(mode="after")
+    def _weights_are_numbers(self) -> Self:
+        for key, value in (self.model_extra or {}).items():
+            if key.endswith("_weight") and isinstance(value, str):
+                raise ValueError(f"{key} must be a number, not {value!r}")
+        return self
+
 
 class TrainOptions(Block):
     """How the network is optimised."""

@@ -155,6 +155,10 @@ def test_only_the_blocks_that_our_types_read_are_checked():
     assert "test_y_channel" in refusal(ours, options=options)
 
 
+def test_a_loss_weight_with_a_decimal_comma_is_refused():
+    assert "loss_weight must be a number, not '1,0'" in refusal("train:pixel_opt:loss_weight=1,0")
+
+
 @pytest.mark.parametrize(
     ("override", "meant"),
     [

@@ -95,6 +95,7 @@ def test_no_code_runs():
         ("a: 1\nb:\N{NO-BREAK SPACE}2\nc: 3".encode(), "line 2 has a no-break space"),
         (b"a: 1\nmilestones: [100,000, 200,000]", "line 2: 000 is ambiguous"),
         (b"val_freq: 0500", "0500 is ambiguous"),
+        (b"total_iter: 250.000", "250.000 is ambiguous: write 250 or 250000"),
         (b"timeout: 1:30", "1:30 is ambiguous"),
         (b"", "is not an option file"),
         (b"- a", "is not an option file"),
