@@ -32,7 +32,8 @@ class ConvFFN(nn.Module):
 
     def forward(self, x: Tensor, category_features: Tensor | None) -> Tensor:
         hidden, appended = self.fc1(x), [] if category_features is None else [category_features]
-        if has_inference_kernels(hidden):
+        # The kernel would pass by hooks, and pruning works through one.
+        if has_inference_kernels(hidden) and not any(map(_is_hooked, self.dwconv.modules())):
             from atdsr.kernels.depthwise import add_depthwise
 
             conv = cast(DepthwiseConv, self.dwconv.get_submodule("depthwise_conv.0"))
@@ -40,6 +41,10 @@ class ConvFFN(nn.Module):
             return self.fc2(add_depthwise(both, hidden.shape[-1], conv.weight, conv.bias))
         hidden = joined([F.gelu(hidden), *appended], -1)
         return self.fc2(added(self.dwconv(hidden), hidden))
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_pre_hooks or module._forward_hooks)
 
 
 class ATDLayer(Layer):

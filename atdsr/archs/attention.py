@@ -22,7 +22,9 @@ def attend(
 ) -> Tensor:
     """Attention within each group. `biases` has a heads x keys x queries tensor for each table, or none."""
     rows = qkv.flatten(0, 2).unflatten(1, (3, heads, -1))
-    if is_eager_cpu(qkv) and has_kernels(wide := widened(rows)):
+    # On a CPU, 16-bit maps take the float32 kernel too.
+    wide = widened(rows) if is_eager_cpu(rows) else rows
+    if has_kernels(wide):
         from atdsr.kernels.attention import GroupAttention
 
         result = GroupAttention.apply(wide, *grouping, scale, *map(widened, biases)).to(qkv.dtype)

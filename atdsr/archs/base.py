@@ -24,7 +24,10 @@ class Restorer(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         config = self.config
-        if image.ndim != 4 or image.shape[1] != config.in_channels or not image.is_floating_point():
+        fits = (
+            image.ndim == 4 and image.shape[1] == config.in_channels and all(size > 0 for size in image.shape)
+        )
+        if not (fits and image.is_floating_point()):
             raise AtdsrError(
                 f"{config.type} takes floats of shape batch x {config.in_channels} x height x width, "
                 f"not {image.dtype} of shape {tuple(image.shape)}"

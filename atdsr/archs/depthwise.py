@@ -36,11 +36,10 @@ class _InStrips(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         channels, _, size, _ = weight.shape
         out_grad = out_grad.contiguous()
-        weight_grad = torch.empty_like(weight)
+        weight_grad, padded = torch.empty_like(weight), F.pad(x, (0, 0, size // 2, size // 2))
         for start in range(0, size, _STRIP):
             start = min(start, size - _STRIP)
-            left = size // 2 - start
-            shifted = F.pad(x, (0, 0, left, _STRIP - 1 - left))
+            shifted = padded.narrow(2, start, x.shape[2] + _STRIP - 1).contiguous()
             weight_grad[..., start : start + _STRIP] = conv2d_weight(
                 shifted.permute(0, 3, 1, 2),
                 (channels, 1, size, _STRIP),

@@ -65,10 +65,10 @@ class DictionaryAttention(Recordable):
         if self.edition == "original":
             # Each pixel's weights sum to one, so the tokens can be projected in place of the pixels.
             values = self.proj(values)
+        keep = self.edition == "cvpr" and refining
         if has_inference_kernels(queries):
             from atdsr.kernels.tokens import read_tokens
 
-            keep = self.edition == "cvpr" and refining
             output, category, weights = read_tokens(queries, sharp_keys, widened(values), keep)
         else:
             logits = _compare(queries, sharp_keys)
@@ -78,8 +78,7 @@ class DictionaryAttention(Recordable):
                 category = logits.max(dim=-1).indices
         if self.record is not None:
             self.record.update(similarity=_compare(queries, keys), category=category)
-        kept = weights if self.edition == "cvpr" and refining else None
-        return Reading(output.to(values.dtype), category, queries, keys, kept)
+        return Reading(output.to(values.dtype), category, queries, keys, weights if keep else None)
 
 
 def _compare(queries: Tensor, keys: Tensor) -> Tensor:
@@ -130,7 +129,7 @@ def _soft_means(
     scores = features if keys is None else _compare(features, keys)
     sharp = scores * sharpness[:, None, None]
     if floor is not None:
-        sharp = sharp.masked_fill(scores <= floor, _LEFT_OUT)
+        sharp.masked_fill_(scores <= floor, _LEFT_OUT)
     peak = sharp.detach().amax(dim=(1, 2), keepdim=True)
-    weights = (sharp - peak).exp2_()
+    weights = sharp.sub_(peak).exp2_()
     return summed_products(weights, x) / weights.sum(dim=(1, 2))[..., None], peak[:, 0].mT

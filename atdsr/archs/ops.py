@@ -1,5 +1,6 @@
 """Operations on feature maps, which are batch x height x width x channels throughout the networks."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
@@ -20,7 +21,7 @@ def is_eager_cpu(x: Tensor) -> bool:
 
 def has_kernels(x: Tensor) -> bool:
     """Whether `atdsr.kernels` can take `x`."""
-    return is_eager_cpu(x) and x.dtype == torch.float32
+    return is_eager_cpu(x) and x.dtype == torch.float32 and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
 
 
 def has_inference_kernels(x: Tensor) -> bool:

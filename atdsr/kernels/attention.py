@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from atdsr.kernels.functions import LOG2_E
-from atdsr.kernels.launch import Kernel, routine
+from atdsr.kernels.launch import Kernel, first_order, routine
 from atdsr.kernels.panels import copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
 from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums
 from atdsr.kernels.vectors import LANES, Pointer, at, prefetch, spread
@@ -38,18 +38,19 @@ class GroupAttention(torch.autograd.Function):
         qkv, (pixels, _, heads, size) = qkv.contiguous(), qkv.shape
         targets, ctx.fillers = _targets(tables, places)
         result = qkv.new_empty(pixels + len(ctx.fillers), heads, size)
-        ctx.sharpness, kept = float(sharpness), []
+        ctx.sharpness, kept = float(sharpness), list[Tensor]()
         for number, (members, target) in enumerate(zip(tables, targets, strict=True)):
             groups, length = members.shape
             bias = _in_panels(biases[number]) if biases else qkv.new_empty(0, 0, 0, 0)
             softmax = qkv.new_empty(groups * heads, -(-length // LANES), 2, LANES)
-            kept += [members, target, bias, softmax]
-            _attend(groups * heads, _own_size(length, size), qkv, result, *kept[-4:], ctx.sharpness)
+            table, room = (members, target, bias, softmax), (length + 2 * size) * LANES + 2 * length * size
+            _attend(groups * heads, room, qkv, result, *table, ctx.sharpness)
+            kept += table
         ctx.save_for_backward(qkv, *kept)
         return result[:pixels]
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(ctx: Any, result_grad: Tensor) -> tuple[Tensor | None, ...]:
         (qkv, *kept), fillers = ctx.saved_tensors, ctx.fillers
         pixels, _, heads, size = qkv.shape
@@ -60,7 +61,8 @@ class GroupAttention(torch.autograd.Function):
         for start in range(0, len(kept), 4):
             members, _, bias, _ = table = kept[start : start + 4]
             groups, length = members.shape
-            room = bias.numel() + 2 * _own_size(length, size + LANES)
+            panels, rows = (2 * length + 2 * size + LANES) * LANES, 2 * length * size
+            room = bias.numel() + panels + 2 * room_for_sums(length, size) + rows
             scratch = _attend_backward(groups * heads, room, qkv, result_grad, grad, *table, ctx.sharpness)
             if bias.numel():
                 bias_grad = scratch[:, : bias.numel()].sum(dim=0).view_as(bias)
@@ -88,10 +90,6 @@ def _in_panels(bias: Tensor) -> Tensor:
         bias = F.pad(bias, (0, spare))
     panels = bias.unflatten(2, (-1, LANES)).transpose(1, 2)
     return torch.mul(panels, LOG2_E, out=bias.new_empty(panels.shape))
-
-
-def _own_size(length: int, size: int) -> int:
-    return (length + 2 * size) * LANES + 2 * length * size
 
 
 @routine

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.kernels.launch import Kernel, routine
+from atdsr.kernels.launch import Kernel, first_order, routine
 from atdsr.kernels.panels import fill, gather, get, scatter
 from atdsr.kernels.products import TILE, multiply
 from atdsr.kernels.vectors import LANES, Pointer, at, lane_sum, store
@@ -91,7 +91,7 @@ class _Convolution(torch.autograd.Function):
         return _Planes(x, taps).convolve(weights)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, *weights), out_grad = ctx.saved_tensors, out_grad.contiguous()
         x_grad = _Planes(out_grad, ctx.taps).convolve([own.transpose(0, 1).flip(2) for own in weights])

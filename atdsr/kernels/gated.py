@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from atdsr.kernels.functions import gelu, gelu_slope
-from atdsr.kernels.launch import Kernel, routine
+from atdsr.kernels.launch import Kernel, first_order, routine
 from atdsr.kernels.panels import as_pixels, fill, get, panel_count, put, read_panel, write_panel
 from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, at, spread
@@ -37,7 +37,7 @@ class _Gated(torch.autograd.Function):
         return _add_into(torch.empty_like(x), x, source, widen, narrow)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, ...]:
         source, widen, narrow = ctx.saved_tensors
         source_grad = torch.empty_like(source)

@@ -1,26 +1,21 @@
-"""Compiling a kernel, and running it on PyTorch's own threads."""
+"""Running a kernel on PyTorch's own threads."""
 
 import ctypes
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
+from functools import partial, wraps
 from typing import Any
 
-import numba
 import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
-from atdsr.kernels.vectors import LANES
+from atdsr.errors import AtdsrError
+from atdsr.kernels.cache import compiled_once
 
 # Code that only kernels call. `inlined` is for what takes or returns vectors, which must stay in registers.
 routine = register_jitable(error_model="numpy")
 inlined = register_jitable(error_model="numpy", forceinline=True)
-
-# Numba's cache notices a change to a kernel's own file, but not to the routines that it calls.
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 # PyTorch's OpenMP threads spin for milliseconds after each operation, so other threads would fight them
 # for the cores. This is OpenMP's entry point on Linux.
@@ -35,10 +30,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        function.__qualname__ += f"_{LANES}_{_SOURCES.hexdigest()[:12]}"
-        self.compiled = numba.njit(function, nogil=True, error_model="numpy")
-        with suppress(RuntimeError):  # With no folder to write to, each process compiles for itself.
-            self.compiled.enable_caching()
+        self.compiled = compiled_once(function)
 
     def __call__(self, tasks: int, scratch_size: int, *arguments: Any) -> Tensor:
         """Returns every thread's scratch. The shares are fixed, so sums left there are repeatable."""
@@ -51,7 +43,7 @@ class Kernel:
         if shares == 1:
             self.compiled(0, tasks, own[0], *arrays)
             return scratch
-        self.compiled(0, 0, own[0], *arrays)  # compiles here, where an error or Ctrl-C gets through
+        self.compiled(0, 0, own[0], *arrays)  # compiles once, before the threads start
         _in_parallel(
             lambda share: self.compiled(
                 tasks * share // shares, tasks * (share + 1) // shares, own[share], *arrays
@@ -74,15 +66,31 @@ def _in_parallel(work: Callable[[int], None], shares: int, threads: int) -> None
         return
     waiting, errors = iter(range(shares)), []
 
-    def take_shares(_: object) -> None:
+    def take_shares() -> Iterator[None]:
         try:
+            yield
             for share in waiting:
                 work(share)
         except BaseException as error:  # ctypes would print it and go on
             errors.append(error)
 
-    _on_openmp_threads(_OpenMPTask(take_shares), None, threads, 0)
+    # Each thread resumes a generator inside its `try`. Ctrl-C could strike a function before it got there.
+    takers = [take_shares() for _ in range(threads)]
+    list(map(next, takers))
+    _on_openmp_threads(_OpenMPTask(partial(next, map(next, takers))), None, threads, 0)
     if errors:
         raise errors[0]
-    for share in waiting:  # left only if a signal's exception struck before the `try`
-        work(share)
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a kernel's backward pass. With `once_differentiable`, a second one can be silently wrong."""
+
+    @wraps(backward)
+    def checked(*arguments: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise AtdsrError(
+                "create_graph: the CPU kernels have no second derivative; set NUMBA_DISABLE_JIT=1"
+            )
+        return backward(*arguments)
+
+    return checked

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.kernels.launch import Kernel, inlined
+from atdsr.kernels.launch import Kernel, first_order, inlined
 from atdsr.kernels.panels import as_pixels, fill, get, panel_count, put, read_panel, scale, write_panel
 from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, Vector, at, root, spread
@@ -23,7 +23,7 @@ class NormalisedProjection(torch.autograd.Function):
         return out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor, Tensor, None]:
         x, matrix = ctx.saved_tensors
         x_grad, room = (

@@ -4,8 +4,10 @@ import pickle
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.utils import prune
 
 from atdsr import archs
+from atdsr.archs.depthwise import DepthwiseConv
 from atdsr.errors import AtdsrError
 from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
 
@@ -134,8 +136,28 @@ def test_recording_gives_the_maps_and_then_stops():
 
 
 @pytest.mark.parametrize(
-    "image", [torch.zeros(1, 1, 8, 8), torch.zeros(3, 8, 8), torch.zeros(1, 3, 8, 8).byte()]
+    "image",
+    [torch.zeros(1, 1, 8, 8), torch.zeros(0, 3, 8, 8), torch.zeros(3, 8, 8), torch.zeros(1, 3, 8, 8).byte()],
 )
 def test_a_wrong_input_is_refused(image):
     with pytest.raises(AtdsrError, match="batch x 3 x height x width"):
         archs.build("akdt_tiny")(image)
+
+
+def test_inference_follows_a_pruned_depthwise_convolution():
+    net = scrambled("original")
+    conv = next(module for name, module in net.named_modules() if name.endswith("depthwise_conv.0"))
+    prune.l1_unstructured(conv, "weight", 0.3)
+    image = picture(net, 1, 8, 8)
+    with torch.no_grad():
+        conv.weight_orig *= 2
+        inferred = net(image)
+    torch.testing.assert_close(inferred, net(image))
+
+
+def test_a_depthwise_kernel_may_be_much_wider_than_the_map():
+    conv, x = DepthwiseConv(3, 11, bias=False).double(), torch.randn(1, 9, 2, 3).double()
+    plain = torch.conv2d(x.permute(0, 3, 1, 2), conv.weight, padding=5, groups=3)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(own.square().sum(), conv.weight) for own in (conv(x), plain))
+    )

@@ -23,7 +23,10 @@ def test_outputs_and_gradients(name):
 
 @pytest.mark.parametrize("name", [*MAIN, "high_threshold"])
 @pytest.mark.parametrize("batch", [1, 2])
-def test_float32_outputs_and_gradients_when_the_work_goes_in_pieces(monkeypatch, name, batch):
+@pytest.mark.parametrize("kernels", [True, False])
+def test_float32_outputs_and_gradients(monkeypatch, name, batch, kernels):
+    if not kernels:
+        monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     monkeypatch.setattr("atdsr.archs.ops.CACHE_NUMBERS", 3000)
     net = scrambled(name)
     image = picture(net, batch, 32, 48)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from atdsr.errors import AtdsrError
 from atdsr.kernels import launch
 from atdsr.kernels.vectors import LANES
 from tests.archs.networks import MAIN, gradients, picture, scrambled
@@ -62,18 +63,63 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels/test_agains
 """)
 
 
-def test_kernels_run_with_no_folder_for_their_cache():
-    program = """
+ONE_KERNEL = """
 import torch
 from atdsr.kernels.normalised import NormalisedProjection, _project
-result = NormalisedProjection.apply(torch.zeros(1, 1, 1, 1), torch.ones(1, 2), 1.0)
-print(_project.compiled.stats.cache_path, result.item())
+assert NormalisedProjection.apply(torch.zeros(1, 1, 1, 1), torch.ones(1, 2), 1.0) == 1
+print("loaded" if _project.compiled.stats.cache_hits else "compiled", end="")
 """
+
+
+def test_a_damaged_cache_is_written_again(tmp_path):
+    assert python(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "compiled"
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:30])
+    assert [python(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == ["compiled", "loaded"]
+
+
+def test_kernels_run_where_the_cache_cannot_be_written(tmp_path):
     nowhere = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
         "NUMBA_CACHE_DIR": "/dev/null/cache",
     }
-    assert python(program, **nowhere).split() == ["None", "1.0"]
+    assert python(ONE_KERNEL, **nowhere) == "compiled"
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    assert python(full_disk + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "compiled"
+
+
+def test_ctrl_c_gets_through_at_any_moment():
+    python(
+        """
+import signal, torch
+from atdsr.kernels.launch import _in_parallel
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            _in_parallel(abs, 2, 2)
+        for _ in range(1000):
+            _in_parallel(abs, 2, 2)
+        raise AssertionError("an interrupt was lost")
+    except KeyboardInterrupt:
+        pass
+""",
+        OMP_WAIT_POLICY="passive",
+    )
+
+
+def test_second_derivatives_are_refused_until_the_kernels_are_off(monkeypatch):
+    def second_derivative(net):
+        image = picture(net, 1, 16, 16).requires_grad_()
+        (slope,) = torch.autograd.grad(net(image).square().sum(), image, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), image)[0]
+
+    with pytest.raises(AtdsrError, match="NUMBA_DISABLE_JIT=1"):
+        second_derivative(scrambled("akdt"))
+    wanted = second_derivative(scrambled("akdt").double())
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    assert (second_derivative(scrambled("akdt")) - wanted).norm() < 1e-4 * wanted.norm()
 
 
 def test_numba_loads_only_when_a_kernel_runs():

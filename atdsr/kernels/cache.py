@@ -1,0 +1,42 @@
+"""Keeping compiled kernels on disk. The cache only saves time, so no trouble with it may stop a run."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, codegen
+
+from atdsr.kernels.vectors import LANES
+
+# Numba notices a change to a kernel's own file, but not to the routines that it calls. And unlike processors
+# that shared a name could overwrite each other's code.
+_VERSION = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    + f"{LANES}{codegen.get_host_cpu_features()}".encode()
+).hexdigest()[:12]
+
+
+class _Cache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # a file that was cut short can fail in any way
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def compiled_once(function: Callable[..., None]) -> Any:
+    """`function`, compiled at its first call unless an earlier process has done so."""
+    function.__qualname__ += f"_{_VERSION}"
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # With no folder to write to, each process compiles for itself.
+        compiled._cache = _Cache(function)
+    return compiled
