@@ -12,10 +12,14 @@ from torch import Tensor
 
 from atdsr.errors import AtdsrError
 from atdsr.kernels.cache import compiled_once
+from atdsr.kernels.vectors import LANES
 
 # Code that only kernels call. `inlined` is for what takes or returns vectors, which must stay in registers.
 routine = register_jitable(error_model="numpy")
 inlined = register_jitable(error_model="numpy", forceinline=True)
+
+# Floats between two threads' scratch. Nearer, one core's reading ahead takes cache lines from the other.
+_GAP = 4096
 
 # PyTorch's OpenMP threads spin for milliseconds after each operation, so other threads would fight them
 # for the cores. This is OpenMP's entry point on Linux.
@@ -36,8 +40,8 @@ class Kernel:
         """Returns every thread's scratch. The shares are fixed, so sums left there are repeatable."""
         threads = torch.get_num_threads()
         shares = max(1, min(threads, tasks))
-        # Whole cache lines apart, so that no two threads write to the same one.
-        scratch = torch.empty(shares, -(-scratch_size // 32) * 32, dtype=torch.float32, device="cpu")
+        room = -(-scratch_size // LANES) * LANES
+        scratch = torch.empty(shares, room + _GAP, dtype=torch.float32, device="cpu")[:, :room]
         own = scratch.numpy()
         arrays = [_array(value) if isinstance(value, Tensor) else value for value in arguments]
         if shares == 1:
