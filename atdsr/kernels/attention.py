@@ -132,7 +132,7 @@ def _score(
 def _attend(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     qkv: np.ndarray,
     result: np.ndarray,
     members: np.ndarray,
@@ -144,7 +144,7 @@ def _attend(
     """A task is one head of one group. `softmax` gets each query's peak, and one over its denominator."""
     (_, _, heads, size), length, panels = qkv.shape, members.shape[1], softmax.shape[1]
     width = heads * size
-    scores = at(scratch, 0)
+    scores = scratch
     queries = at(scores, length * LANES)
     sums = at(queries, size * LANES)
     keys = at(sums, size * LANES)
@@ -190,7 +190,7 @@ def _write_rows(
 def _attend_backward(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     qkv: np.ndarray,
     result_grad: np.ndarray,
     grad: np.ndarray,
@@ -212,7 +212,7 @@ def _attend_backward(
     value_grads = at(key_grads, sums_size)
     keys = at(value_grads, sums_size)
     values = at(keys, length * size)
-    fill(at(scratch, 0), bias.size, 0)
+    fill(scratch, bias.size, 0)
     for task in range(first, last):
         group, head = task // heads, task % heads
         q, q_grad = at(qkv, head * size), at(grad, head * size)

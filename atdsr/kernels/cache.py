@@ -1,25 +1,27 @@
 """Keeping compiled kernels on disk. The cache only saves time, so no trouble with it may stop a run."""
 
 import hashlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numba
 from numba.core import caching, codegen
 
 from atdsr.kernels.vectors import LANES
 
 # Numba notices a change to a kernel's own file, but not to the routines that it calls. And unlike processors
 # that shared a name could overwrite each other's code.
-_VERSION = hashlib.sha256(
+VERSION = hashlib.sha256(
     b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
     + f"{LANES}{codegen.get_host_cpu_features()}".encode()
 ).hexdigest()[:12]
 
 
 class _Cache(caching.FunctionCache):
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba's key would add the function's closure, which differs in every process.
+        return sig, codegen.magic_tuple()
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             return super().load_overload(sig, target_context)
@@ -33,10 +35,8 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-def compiled_once(function: Callable[..., None]) -> Any:
-    """`function`, compiled at its first call unless an earlier process has done so."""
-    function.__qualname__ += f"_{_VERSION}"
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+def keep_on_disk(compiled: Any) -> Any:
+    """Have a Numba function compile only if no earlier process has. Its name must include `VERSION`."""
     with suppress(RuntimeError):  # With no folder to write to, each process compiles for itself.
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(compiled.py_func)
     return compiled

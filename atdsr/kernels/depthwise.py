@@ -9,10 +9,10 @@ from atdsr.kernels.functions import gelu
 from atdsr.kernels.launch import Kernel
 from atdsr.kernels.panels import get, put
 from atdsr.kernels.products import multiply
-from atdsr.kernels.vectors import LANES, at, load, prefetch, spread, store, where_less
+from atdsr.kernels.vectors import LANES, Pointer, at, load, prefetch, spread, store, where_less
 
 # A task is a block of at most this size. Its neighbours compute the GELU of its margin again.
-_ROWS, _COLUMNS = 32, 66
+_MOST_ROWS, _COLUMNS = 32, 66
 
 
 def add_depthwise(x: Tensor, activated: int, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -27,9 +27,10 @@ def add_depthwise(x: Tensor, activated: int, weight: Tensor, bias: Tensor | None
     turn, column, slot = np.ogrid[:size, :size, :size]
     taps = ((2 + (slot - turn) % size * size + column) * x.shape[3]).reshape(size, -1)
     out, vectors = x.new_empty(x.shape), -(-channels // LANES)
-    tasks = batch * -(-height // _ROWS) * -(-width // _COLUMNS)
+    strips = batch * -(-width // _COLUMNS)
+    rows = min(_MOST_ROWS, -(-strips * height // torch.get_num_threads()))
     room = (_COLUMNS + vectors * (_COLUMNS + size) * size) * LANES
-    _add_depthwise(tasks, room, x.contiguous(), settings, taps, out)
+    _add_depthwise(strips * -(-height // rows), room, x.contiguous(), settings, taps, rows, out)
     return out[..., :channels]
 
 
@@ -37,21 +38,22 @@ def add_depthwise(x: Tensor, activated: int, weight: Tensor, bias: Tensor | None
 def _add_depthwise(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     x: np.ndarray,
     settings: np.ndarray,
     taps: np.ndarray,
+    rows: int,
     out: np.ndarray,
 ) -> None:
     """Channels lie along the lanes. A ring holds the last few rows column by column, so that a pixel's
     whole neighbourhood is one run of vectors.
     """
     (_, height, width, channels), size = x.shape, len(taps)
-    down, across, margin, sums = -(-height // _ROWS), -(-width // _COLUMNS), size // 2, at(scratch, 0)
+    down, across, margin, sums = -(-height // rows), -(-width // _COLUMNS), size // 2, scratch
     for task in range(first, last):
-        image, top, left = task // (down * across), task // across % down * _ROWS, task % across * _COLUMNS
+        image, top, left = task // (down * across), task // across % down * rows, task % across * _COLUMNS
         columns = min(_COLUMNS, width - left)
-        for step in range(min(_ROWS, height - top) + size - 1):
+        for step in range(min(rows, height - top) + size - 1):
             row = top - margin + step
             for vector in range(-(-channels // LANES)):
                 channel = min(vector * LANES, channels - LANES)  # the last vector overlaps the one before

@@ -74,9 +74,9 @@ class _Planes:
     def weight_grads(self, out_grad: Tensor) -> list[Tensor]:
         grads = []
         for path, offsets in enumerate(self.offsets):
-            size = self.inner * len(offsets)
+            size, panels = self.inner * len(offsets), (TILE + self.inner * _RUN) * LANES
             arguments = self.numbers, self.panels, offsets, out_grad, path * self.inner, self.inner
-            scratch = _correlate(len(self.panels), size + (self.inner * _RUN + TILE) * LANES, *arguments)
+            scratch = _correlate(len(self.panels), panels + size, *arguments)
             grads.append(scratch[:, -size:].sum(dim=0).view(self.inner, self.inner, -1))
         return grads
 
@@ -107,10 +107,8 @@ def _gather_padded(panel: Pointer, source: Pointer, stride: int, channels: int, 
 
 
 @Kernel
-def _lay_out(
-    first: int, last: int, scratch: np.ndarray, x: np.ndarray, margin: int, planes: np.ndarray
-) -> None:
-    (batch, height, width, channels), length, panel = x.shape, planes.shape[2], at(scratch, 0)
+def _lay_out(first: int, last: int, scratch: Pointer, x: np.ndarray, margin: int, planes: np.ndarray) -> None:
+    (batch, height, width, channels), length, panel = x.shape, planes.shape[2], scratch
     for task in range(first, last):
         image, row, lines = (
             task // (margin + height),
@@ -133,7 +131,7 @@ def _lay_out(
 def _convolve(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     planes: np.ndarray,
     panels: np.ndarray,
     offsets: np.ndarray,
@@ -141,7 +139,7 @@ def _convolve(
     out: np.ndarray,
     first_channel: int,
 ) -> None:
-    (_, _, width, stride), channels, sums = out.shape, len(weights), at(scratch, 0)
+    (_, _, width, stride), channels, sums = out.shape, len(weights), scratch
     across, matrix = -(-width // LANES), (at(weights, 0), channels, len(offsets), len(offsets), 1)
     for task in range(first, last):
         row, column = task // across, task % across * LANES
@@ -154,7 +152,7 @@ def _convolve(
 def _correlate(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     planes: np.ndarray,
     panels: np.ndarray,
     offsets: np.ndarray,
@@ -163,9 +161,9 @@ def _correlate(
     channels: int,
 ) -> None:
     """The scratch ends with this thread's sum of the weights' gradient."""
-    (_, _, width, stride), sums = out_grad.shape, at(scratch, 0)
+    (_, _, width, stride), sums = out_grad.shape, scratch
     across, upstream = -(-width // LANES), at(sums, TILE * LANES)
-    grad = at(scratch, len(scratch) - channels * len(offsets))
+    grad = at(upstream, channels * _RUN * LANES)
     fill(grad, channels * len(offsets), 0)
     for start in range(first, last, _RUN):
         run = panels[start : min(start + _RUN, last)]

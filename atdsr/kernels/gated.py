@@ -63,7 +63,7 @@ def _widen(middle: Pointer, inputs: Pointer, source: np.ndarray, task: int, wide
 def _add_gated(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     out: np.ndarray,
     x: np.ndarray,
     source: np.ndarray,
@@ -71,7 +71,7 @@ def _add_gated(
     narrow: np.ndarray,
 ) -> None:
     width, hidden = len(narrow), len(widen) // 2
-    inputs = at(scratch, 0)
+    inputs = scratch
     middle = at(inputs, widen.shape[1] * LANES)
     sums = at(middle, 2 * hidden * LANES)
     for task in range(first, last):
@@ -88,7 +88,7 @@ def _add_gated(
 def _add_gated_backward(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     out_grad: np.ndarray,
     source: np.ndarray,
     source_grad: np.ndarray,
@@ -99,7 +99,7 @@ def _add_gated_backward(
     """Computes the middle again. The scratch starts with this thread's sums of both matrices' gradients."""
     size, width, hidden = source.shape[1], out_grad.shape[1], len(widen) // 2
     widen_size, narrow_size = room_for_sums(size + 1, 2 * hidden), room_for_sums(width, hidden + 1)
-    widen_grad, narrow_grad = at(scratch, 0), at(scratch, widen_size)
+    widen_grad, narrow_grad = scratch, at(scratch, widen_size)
     inputs = at(narrow_grad, narrow_size)
     middle = at(inputs, (size + 1) * LANES)
     upstream = at(middle, 2 * hidden * LANES)

@@ -1,30 +1,30 @@
-"""Running a kernel on PyTorch's own threads."""
+"""Sharing a kernel's tasks among threads."""
 
-import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
 from typing import Any
 
+import numba
+import numpy as np
 import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
 from atdsr.errors import AtdsrError
-from atdsr.kernels.cache import compiled_once
-from atdsr.kernels.vectors import LANES
+from atdsr.kernels.cache import VERSION, keep_on_disk
+from atdsr.kernels.threads import OPENMP, on_each_thread, take_number
+from atdsr.kernels.vectors import at
 
+# Kernels allocate nothing, so they count no references, which all threads would write to.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 # Code that only kernels call. `inlined` is for what takes or returns vectors, which must stay in registers.
-routine = register_jitable(error_model="numpy")
-inlined = register_jitable(error_model="numpy", forceinline=True)
+routine = register_jitable(**_OPTIONS)
+inlined = register_jitable(**_OPTIONS, forceinline=True)
+_compile: Callable[..., Any] = partial(numba.njit, **_OPTIONS)
 
 # Floats between two threads' scratch. Nearer, one core's reading ahead takes cache lines from the other.
 _GAP = 4096
-
-# PyTorch's OpenMP threads spin for milliseconds after each operation, so other threads would fight them
-# for the cores. This is OpenMP's entry point on Linux.
-_OpenMPTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_on_openmp_threads = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
 class Kernel:
@@ -34,56 +34,46 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self.compiled = compiled_once(function)
+        do_share = routine(function)
+
+        def take_shares(state: tuple[Any, ...]) -> None:
+            counter, tasks, scratch, arguments = state
+            shares, stride = scratch.shape
+            share = take_number(counter)
+            while share < shares:
+                own = tasks * share // shares, tasks * (share + 1) // shares, at(scratch, share * stride)
+                do_share(*(own + arguments))
+                share = take_number(counter)
+
+        # Machine code that is loaded from the cache is linked by name.
+        take_shares.__qualname__ = f"{function.__name__}_shares"
+        each_thread = _compile(take_shares, no_cpython_wrapper=True)
+
+        def launch(openmp: int, threads: int, *state: Any) -> None:
+            on_each_thread(openmp, threads, each_thread, state)
+
+        launch.__qualname__ = f"{function.__name__}_{VERSION}"
+        self.compiled = keep_on_disk(_compile(launch, nogil=True))
 
     def __call__(self, tasks: int, scratch_size: int, *arguments: Any) -> Tensor:
-        """Returns every thread's scratch. The shares are fixed, so sums left there are repeatable."""
+        """Returns every share's scratch. The shares are fixed, so sums left there are repeatable."""
         threads = torch.get_num_threads()
         shares = max(1, min(threads, tasks))
-        room = -(-scratch_size // LANES) * LANES
-        scratch = torch.empty(shares, room + _GAP, dtype=torch.float32, device="cpu")[:, :room]
-        own = scratch.numpy()
-        arrays = [_array(value) if isinstance(value, Tensor) else value for value in arguments]
-        if shares == 1:
-            self.compiled(0, tasks, own[0], *arrays)
-            return scratch
-        self.compiled(0, 0, own[0], *arrays)  # compiles once, before the threads start
-        _in_parallel(
-            lambda share: self.compiled(
-                tasks * share // shares, tasks * (share + 1) // shares, own[share], *arrays
-            ),
-            shares,
-            threads,
-        )
-        return scratch
+        scratch = torch.empty(shares, (scratch_size // _GAP + 2) * _GAP, dtype=torch.float32, device="cpu")
+        state = np.zeros(1, np.int64), tasks, scratch.numpy(), tuple(map(_plain, arguments))
+        if OPENMP or shares == 1:
+            self.compiled(OPENMP if shares > 1 else 0, threads, *state)
+        else:
+            with ThreadPoolExecutor(shares) as pool:
+                list(pool.map(lambda _: self.compiled(0, 1, *state), range(shares)))
+        return scratch[:, :scratch_size]
 
 
-def _array(tensor: Tensor) -> Any:
-    assert tensor.is_contiguous()
-    return tensor.detach().numpy()
-
-
-def _in_parallel(work: Callable[[int], None], shares: int, threads: int) -> None:
-    if _on_openmp_threads is None:
-        with ThreadPoolExecutor(shares) as pool:
-            list(pool.map(work, range(shares)))
-        return
-    waiting, errors = iter(range(shares)), []
-
-    def take_shares() -> Iterator[None]:
-        try:
-            yield
-            for share in waiting:
-                work(share)
-        except BaseException as error:  # ctypes would print it and go on
-            errors.append(error)
-
-    # Each thread resumes a generator inside its `try`. Ctrl-C could strike a function before it got there.
-    takers = [take_shares() for _ in range(threads)]
-    list(map(next, takers))
-    _on_openmp_threads(_OpenMPTask(partial(next, map(next, takers))), None, threads, 0)
-    if errors:
-        raise errors[0]
+def _plain(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    assert value.is_contiguous()
+    return value.detach().numpy()
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:

@@ -54,13 +54,13 @@ def _normalise(panel: Pointer, size: int, epsilon: float) -> tuple[Vector, Vecto
 def _project(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     x: np.ndarray,
     out: np.ndarray,
     matrix: np.ndarray,
     epsilon: float,
 ) -> None:
-    size, width, inputs = x.shape[1], len(matrix), at(scratch, 0)
+    size, width, inputs = x.shape[1], len(matrix), scratch
     sums = at(inputs, (size + 1) * LANES)
     for task in range(first, last):
         read_panel(inputs, x, task)
@@ -73,7 +73,7 @@ def _project(
 def _project_backward(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     x: np.ndarray,
     out_grad: np.ndarray,
     x_grad: np.ndarray,
@@ -81,7 +81,7 @@ def _project_backward(
     epsilon: float,
 ) -> None:
     """The scratch starts with this thread's sum of the matrix's gradient."""
-    size, width, matrix_grad = x.shape[1], transposed.shape[1], at(scratch, 0)
+    size, width, matrix_grad = x.shape[1], transposed.shape[1], scratch
     inputs = at(matrix_grad, room_for_sums(width, size + 1))
     upstream = at(inputs, (size + 1) * LANES)
     grads = at(upstream, width * LANES)

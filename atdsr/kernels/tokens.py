@@ -9,7 +9,7 @@ from atdsr.kernels.functions import LOG2_E, exp2, larger
 from atdsr.kernels.launch import Kernel
 from atdsr.kernels.panels import copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
 from atdsr.kernels.products import multiply
-from atdsr.kernels.vectors import LANES, at, spread, where_less
+from atdsr.kernels.vectors import LANES, Pointer, at, spread, where_less
 
 # Pixels that the tokens weigh at a time: their scores and values then fit the nearest cache.
 _BLOCK = 128
@@ -33,7 +33,7 @@ def read_tokens(queries: Tensor, keys: Tensor, values: Tensor, keep: bool) -> tu
 def _read(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     queries: np.ndarray,
     keys: np.ndarray,
     values: np.ndarray,
@@ -43,7 +43,7 @@ def _read(
 ) -> None:
     (_, pixels, size), (_, tokens, width) = queries.shape, values.shape
     panels = -(-pixels // LANES)
-    scores = at(scratch, 0)
+    scores = scratch
     own = at(scores, tokens * LANES)
     sums = at(own, size * LANES)
     for task in range(first, last):
@@ -100,7 +100,7 @@ def pool_pixels(
 def _pool(
     first: int,
     last: int,
-    scratch: np.ndarray,
+    scratch: Pointer,
     features: np.ndarray,
     keys: np.ndarray,
     factors: np.ndarray,

@@ -29,12 +29,14 @@ def pick(request, monkeypatch):
     def fenced_call(kernel, *arguments):
         compiled = kernel.compiled
         with monkeypatch.context() as patch:
-            patch.setattr(kernel, "compiled", lambda *values: fenced(compiled, *values))
-            return call(kernel, *arguments)
+            patch.setattr(kernel, "compiled", lambda _, *values: fenced(compiled, 0, *values))
+            scratch = call(kernel, *arguments)
+        assert scratch._base[:, scratch.shape[1] :].isnan().all()
+        return scratch
 
     monkeypatch.setattr(launch.Kernel, "__call__", fenced_call)
+    monkeypatch.setattr(launch, "OPENMP", 1)  # never called: one thread takes all the shares
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1 + request.param % 3)
-    monkeypatch.setattr(launch, "_in_parallel", lambda work, shares, _: [*map(work, range(shares))])
     torch.manual_seed(request.param)
     generator = random.Random(request.param)
     torch.use_deterministic_algorithms(True)  # which fills new memory with NaN

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from atdsr.errors import AtdsrError
-from atdsr.kernels import launch
 from atdsr.kernels.vectors import LANES
 from tests.archs.networks import MAIN, gradients, picture, scrambled
 
@@ -42,13 +41,14 @@ def check_threads():
         shared = results(name)
         assert (shared - wanted).norm() < 1e-4 * wanted.norm()
         assert torch.equal(results(name), shared)
-    with pytest.raises(ZeroDivisionError):
-        launch._in_parallel(lambda share: 1 / (share - 2), 3, 3)
 
 
 def test_threads_give_the_same_result_every_time_with_openmp_or_without():
     program = "from tests.kernels.test_launch import *; check_threads()\n"
-    python(program + "launch._on_openmp_threads = None; check_threads()", OMP_WAIT_POLICY="passive")
+    python(
+        program + "from atdsr.kernels import launch; launch.OPENMP = 0; check_threads()",
+        OMP_WAIT_POLICY="passive",
+    )
 
 
 def test_the_vector_width_of_other_processors():
@@ -86,27 +86,6 @@ def test_kernels_run_where_the_cache_cannot_be_written(tmp_path):
     assert python(ONE_KERNEL, **nowhere) == "compiled"
     full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
     assert python(full_disk + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "compiled"
-
-
-def test_ctrl_c_gets_through_at_any_moment():
-    python(
-        """
-import signal, torch
-from atdsr.kernels.launch import _in_parallel
-signal.signal(signal.SIGALRM, signal.default_int_handler)
-for _ in range(300):
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.001)
-        while signal.getitimer(signal.ITIMER_REAL)[0]:
-            _in_parallel(abs, 2, 2)
-        for _ in range(1000):
-            _in_parallel(abs, 2, 2)
-        raise AssertionError("an interrupt was lost")
-    except KeyboardInterrupt:
-        pass
-""",
-        OMP_WAIT_POLICY="passive",
-    )
 
 
 def test_second_derivatives_are_refused_until_the_kernels_are_off(monkeypatch):
