@@ -12,7 +12,8 @@ DEFAULT_MEMORY_GB = 2.0
 def bytes_per_pixel(net: nn.Module, scale: int) -> int:
     """An upper estimate of a float32 forward pass's peak memory, per input pixel.
 
-    The factors count the maps that are alive at once; `scripts/check_restore_memory.py` measures the truth.
+    The factors count the maps that are alive at once, and the holes that they leave in the heap.
+    `scripts/check_restore_memory.py` measures the truth.
     """
     config = getattr(net, "config", None)
     wide_head = 3 * 64 * scale**2
@@ -20,7 +21,7 @@ def bytes_per_pixel(net: nn.Module, scale: int) -> int:
         numbers = 20 * config.dim
     elif isinstance(config, ATDConfig | ATDUNetConfig):
         block = config.blocks()[0] if isinstance(config, ATDConfig) else config.block(0, width_factor=2)
-        numbers = 14 * block.dim + 3 * block.hidden_dim + 5 * block.tokens
+        numbers = 18 * block.dim + 3 * block.hidden_dim + 5 * block.tokens
         if isinstance(config, ATDConfig):
             is_wide = config.upsampler in ("pixelshuffle", "nearest+conv")
             numbers = max(numbers, 4 * block.dim + (wide_head if is_wide else 6 * config.in_chans * scale**2))
