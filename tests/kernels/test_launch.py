@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from atdsr.errors import AtdsrError
+from atdsr.kernels import launch
 from atdsr.kernels.vectors import LANES
 from tests.archs.networks import MAIN, gradients, picture, scrambled
 
@@ -41,6 +42,11 @@ def check_threads():
         shared = results(name)
         assert (shared - wanted).norm() < 1e-4 * wanted.norm()
         assert torch.equal(results(name), shared)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other builds of PyTorch may use other threads")
+def test_pytorchs_own_threads_are_found():
+    assert launch.OPENMP
 
 
 def test_threads_give_the_same_result_every_time_with_openmp_or_without():
