@@ -17,7 +17,14 @@ VERSION = hashlib.sha256(
 ).hexdigest()[:12]
 
 
+class _InUsersFolder(caching.CompileResultCacheImpl):
+    # Beside the source, where Numba would put them, the files would outlast `pip uninstall`.
+    _locator_classes = (caching.UserProvidedCacheLocator, caching.UserWideCacheLocator)
+
+
 class _Cache(caching.FunctionCache):
+    _impl_class = _InUsersFolder
+
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # Numba's key would add the function's closure, which differs in every process.
         return sig, codegen.magic_tuple()

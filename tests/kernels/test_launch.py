@@ -85,11 +85,7 @@ def test_a_damaged_cache_is_written_again(tmp_path):
 
 
 def test_kernels_run_where_the_cache_cannot_be_written(tmp_path):
-    nowhere = {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": "/dev/null/cache",
-    }
-    assert python(ONE_KERNEL, **nowhere) == "compiled"
+    assert python(ONE_KERNEL, NUMBA_CACHE_DIR="", XDG_CACHE_HOME="/dev/null/cache") == "compiled"
     full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
     assert python(full_disk + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "compiled"
 
