@@ -19,7 +19,7 @@ VERSION = hashlib.sha256(
 
 class _InUsersFolder(caching.CompileResultCacheImpl):
     # Beside the source, where Numba would put them, the files would outlast `pip uninstall`.
-    _locator_classes = (caching.UserProvidedCacheLocator, caching.UserWideCacheLocator)
+    _locator_classes: Any = (caching.UserProvidedCacheLocator, caching.UserWideCacheLocator)
 
 
 class _Cache(caching.FunctionCache):
