@@ -93,9 +93,13 @@ def _in_panels(bias: Tensor) -> Tensor:
 
 
 @routine
-def _copy_rows(rows: Pointer, source: Pointer, stride: int, pixels: np.ndarray, size: int) -> None:
-    for row in range(len(pixels)):
-        copy(at(rows, row * size), at(source, pixels[row] * stride), size)
+def _copy_keys_and_values(
+    keys: Pointer, values: Pointer, qkv: np.ndarray, head: int, pixels: np.ndarray
+) -> None:
+    _, _, heads, size = qkv.shape
+    for part, rows in ((1, keys), (2, values)):
+        for row in range(len(pixels)):
+            copy(at(rows, row * size), at(qkv, ((pixels[row] * 3 + part) * heads + head) * size), size)
 
 
 @routine
@@ -109,23 +113,24 @@ def _fetch_ahead(source: Pointer, stride: int, pixels: np.ndarray, size: int) ->
 @routine
 def _score(
     scores: Pointer,
-    keys: Pointer,
     queries: Pointer,
-    bias: np.ndarray,
+    keys: Pointer,
+    qkv: np.ndarray,
     head: int,
+    pixels: np.ndarray,
     panel: int,
-    length: int,
-    size: int,
+    bias: np.ndarray,
+    sharpness: float,
 ) -> None:
+    """Fills `queries` with that panel of a group's, and `scores`. Both passes must get the same ones."""
+    (_, _, heads, size), length = qkv.shape, len(pixels)
+    own, matrix = pixels[panel * LANES : (panel + 1) * LANES], (keys, length, size, size, 1)
+    gather(queries, at(qkv, head * size), 3 * heads * size, size, len(own), own)
+    scale(queries, size, spread(sharpness * LOG2_E))
     if bias.size:
-        multiply(
-            scores,
-            at(bias, (head * bias.shape[1] + panel) * length * LANES),
-            (keys, length, size, size, 1),
-            queries,
-        )
+        multiply(scores, at(bias, (head * bias.shape[1] + panel) * length * LANES), matrix, queries)
     else:
-        multiply(scores, None, (keys, length, size, size, 1), queries)
+        multiply(scores, None, matrix, queries)
 
 
 @Kernel
@@ -151,14 +156,10 @@ def _attend(
     values = at(keys, length * size)
     for task in range(first, last):
         group, head = task // heads, task % heads
-        q = at(qkv, head * size)
-        _copy_rows(keys, at(q, width), 3 * width, members[group], size)
-        _copy_rows(values, at(q, 2 * width), 3 * width, members[group], size)
+        _copy_keys_and_values(keys, values, qkv, head, members[group])
         for panel in range(panels):
             lanes, count = slice(panel * LANES, (panel + 1) * LANES), min(LANES, length - panel * LANES)
-            gather(queries, q, 3 * width, size, count, members[group, lanes])
-            scale(queries, size, spread(sharpness * LOG2_E))
-            _score(scores, keys, queries, bias, head, panel, length, size)
+            _score(scores, queries, keys, qkv, head, members[group], panel, bias, sharpness)
             ahead = min(group + 1, len(members) - 1)
             _fetch_ahead(at(qkv, 3 * head * size), 3 * width, members[ahead, lanes], 3 * size)
             peak = peak_of(scores, length)
@@ -215,16 +216,13 @@ def _attend_backward(
     fill(scratch, bias.size, 0)
     for task in range(first, last):
         group, head = task // heads, task % heads
-        q, q_grad = at(qkv, head * size), at(grad, head * size)
-        _copy_rows(keys, at(q, width), 3 * width, members[group], size)
-        _copy_rows(values, at(q, 2 * width), 3 * width, members[group], size)
+        q_grad = at(grad, head * size)
+        _copy_keys_and_values(keys, values, qkv, head, members[group])
         fill(key_grads, 2 * sums_size, 0)
         for panel in range(panels):
             lanes, count = slice(panel * LANES, (panel + 1) * LANES), min(LANES, length - panel * LANES)
             own, kept = targets[group, lanes], at(softmax, (task * panels + panel) * 2 * LANES)
-            gather(queries, q, 3 * width, size, count, members[group, lanes])
-            scale(queries, size, spread(sharpness * LOG2_E))
-            _score(weights, keys, queries, bias, head, panel, length, size)
+            _score(weights, queries, keys, qkv, head, members[group], panel, bias, sharpness)
             exponentiate(weights, length, get(kept, 0))
             # The weights stay numerators; the gradient, which is smaller, is divided in their place.
             gather(upstream, at(result_grad, head * size), width, size, count, own)

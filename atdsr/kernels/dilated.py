@@ -10,7 +10,7 @@ from torch import Tensor
 
 from atdsr.kernels.launch import Kernel, first_order, routine
 from atdsr.kernels.panels import fill, gather, get, scatter
-from atdsr.kernels.products import TILE, multiply
+from atdsr.kernels.products import TILE, as_matrix, multiply
 from atdsr.kernels.vectors import LANES, Pointer, at, lane_sum, store
 
 # Panels in one run of the weights' gradient: a tile of them then fits the nearest cache.
@@ -99,6 +99,15 @@ class _Convolution(torch.autograd.Function):
 
 
 @routine
+def _locate(x: np.ndarray, number: int, channel: int) -> tuple[Pointer, int]:
+    """That channel of a panel's first pixel, and its count of pixels. Each row starts a new panel."""
+    _, _, width, channels = x.shape
+    across = -(-width // LANES)
+    row, column = number // across, number % across * LANES
+    return at(x, (row * width + column) * channels + channel), min(LANES, width - column)
+
+
+@routine
 def _gather_padded(panel: Pointer, source: Pointer, stride: int, channels: int, count: int) -> None:
     gather(panel, source, stride, channels, count)
     if count < LANES:
@@ -139,13 +148,10 @@ def _convolve(
     out: np.ndarray,
     first_channel: int,
 ) -> None:
-    (_, _, width, stride), channels, sums = out.shape, len(weights), scratch
-    across, matrix = -(-width // LANES), (at(weights, 0), channels, len(offsets), len(offsets), 1)
     for task in range(first, last):
-        row, column = task // across, task % across * LANES
-        multiply(sums, None, matrix, at(planes, panels[task]), offsets)
-        pixels = at(out, (row * width + column) * stride + first_channel)
-        scatter(sums, pixels, stride, channels, min(LANES, width - column))
+        multiply(scratch, None, as_matrix(weights), at(planes, panels[task]), offsets)
+        pixels, count = _locate(out, task, first_channel)
+        scatter(scratch, pixels, out.shape[3], len(weights), count)
 
 
 @Kernel
@@ -161,18 +167,13 @@ def _correlate(
     channels: int,
 ) -> None:
     """The scratch ends with this thread's sum of the weights' gradient."""
-    (_, _, width, stride), sums = out_grad.shape, scratch
-    across, upstream = -(-width // LANES), at(sums, TILE * LANES)
+    stride, sums, upstream = out_grad.shape[3], scratch, at(scratch, TILE * LANES)
     grad = at(upstream, channels * _RUN * LANES)
     fill(grad, channels * len(offsets), 0)
     for start in range(first, last, _RUN):
         run = panels[start : min(start + _RUN, last)]
         for number in range(len(run)):
-            row, column = (start + number) // across, (start + number) % across * LANES
-            pixels, count = (
-                at(out_grad, (row * width + column) * stride + first_channel),
-                min(LANES, width - column),
-            )
+            pixels, count = _locate(out_grad, start + number, first_channel)
             _gather_padded(at(upstream, number * channels * LANES), pixels, stride, channels, count)
         for channel in range(0, channels, TILE):
             rows = min(TILE, channels - channel)

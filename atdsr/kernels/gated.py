@@ -9,7 +9,7 @@ from torch import Tensor
 from atdsr.kernels.functions import gelu, gelu_slope
 from atdsr.kernels.launch import Kernel, first_order, routine
 from atdsr.kernels.panels import as_pixels, fill, get, panel_count, put, read_panel, write_panel
-from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
+from atdsr.kernels.products import add_over_lanes, as_matrix, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, at, spread
 
 
@@ -53,10 +53,9 @@ class _Gated(torch.autograd.Function):
 
 @routine
 def _widen(middle: Pointer, inputs: Pointer, source: np.ndarray, task: int, widen: np.ndarray) -> None:
-    size = source.shape[1]
     read_panel(inputs, source, task)
-    put(inputs, size, spread(1))  # what the bias multiplies
-    multiply(middle, None, (at(widen, 0), len(widen), size + 1, size + 1, 1), inputs)
+    put(inputs, source.shape[1], spread(1))  # what the bias multiplies
+    multiply(middle, None, as_matrix(widen), inputs)
 
 
 @Kernel
@@ -70,7 +69,7 @@ def _add_gated(
     widen: np.ndarray,
     narrow: np.ndarray,
 ) -> None:
-    width, hidden = len(narrow), len(widen) // 2
+    hidden = len(widen) // 2
     inputs = scratch
     middle = at(inputs, widen.shape[1] * LANES)
     sums = at(middle, 2 * hidden * LANES)
@@ -80,7 +79,7 @@ def _add_gated(
             put(middle, row, gelu(get(middle, row)) * get(middle, hidden + row))
         put(middle, hidden, spread(1))
         read_panel(sums, x, task)
-        multiply(sums, sums, (at(narrow, 0), width, hidden + 1, hidden + 1, 1), middle)
+        multiply(sums, sums, as_matrix(narrow), middle)
         write_panel(sums, out, task)
 
 
@@ -110,7 +109,7 @@ def _add_gated_backward(
     for task in range(first, last):
         _widen(middle, inputs, source, task, widen)
         count = read_panel(upstream, out_grad, task)
-        multiply(product, None, (at(narrow_transposed, 0), hidden, width, width, 1), upstream)
+        multiply(product, None, as_matrix(narrow_transposed[:-1]), upstream)
         # The middle becomes its gradient, and the product's gradient becomes the product.
         for row in range(hidden):
             gate, value, grad = get(middle, row), get(middle, hidden + row), get(product, row)
@@ -120,5 +119,5 @@ def _add_gated_backward(
             put(product, row, opened * value)
         add_over_lanes(narrow_grad, upstream, width, product, hidden + 1, count, turned)
         add_over_lanes(widen_grad, inputs, size + 1, middle, 2 * hidden, count, turned)
-        multiply(inputs, None, (at(widen_transposed, 0), size, 2 * hidden, 2 * hidden, 1), middle)
+        multiply(inputs, None, as_matrix(widen_transposed[:-1]), middle)
         write_panel(inputs, source_grad, task)

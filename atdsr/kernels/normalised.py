@@ -8,7 +8,7 @@ from torch import Tensor
 
 from atdsr.kernels.launch import Kernel, first_order, inlined
 from atdsr.kernels.panels import as_pixels, fill, get, panel_count, put, read_panel, scale, write_panel
-from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums, total_of_sums
+from atdsr.kernels.products import add_over_lanes, as_matrix, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, Vector, at, root, spread
 
 
@@ -60,12 +60,12 @@ def _project(
     matrix: np.ndarray,
     epsilon: float,
 ) -> None:
-    size, width, inputs = x.shape[1], len(matrix), scratch
+    size, inputs = x.shape[1], scratch
     sums = at(inputs, (size + 1) * LANES)
     for task in range(first, last):
         read_panel(inputs, x, task)
         _normalise(inputs, size, epsilon)
-        multiply(sums, None, (at(matrix, 0), width, size + 1, size + 1, 1), inputs)
+        multiply(sums, None, as_matrix(matrix), inputs)
         write_panel(sums, out, task)
 
 
@@ -92,7 +92,7 @@ def _project_backward(
         factor, mean = _normalise(inputs, size, epsilon)
         count = read_panel(upstream, out_grad, task)
         add_over_lanes(matrix_grad, upstream, width, inputs, size + 1, count, turned)
-        multiply(grads, None, (at(transposed, 0), size, width, width, 1), upstream)
+        multiply(grads, None, as_matrix(transposed[:-1]), upstream)
         along = spread(0)
         for row in range(size):
             along += get(grads, row) * get(inputs, row)

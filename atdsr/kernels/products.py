@@ -16,6 +16,12 @@ TILE = 6
 Matrix: TypeAlias = tuple[Pointer, int, int, int, int]
 
 
+@inlined
+def as_matrix(array: np.ndarray) -> Matrix:
+    rows, columns = array.shape
+    return at(array, 0), rows, columns, columns, 1
+
+
 @routine
 def multiply(
     out: Pointer,

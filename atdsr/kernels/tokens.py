@@ -25,7 +25,7 @@ def read_tokens(queries: Tensor, keys: Tensor, values: Tensor, keep: bool) -> tu
     weights = queries.new_empty(*size, tokens if keep else 0)
     inputs = [tensor.contiguous() for tensor in (queries.flatten(1, 2), keys * LOG2_E, values)]
     tasks = size[0] * -(-size[1] * size[2] // LANES)
-    _read(tasks, (queries.shape[3] + tokens + width + 1) * LANES, *inputs, output, best.flatten(), weights)
+    _read(tasks, (queries.shape[3] + tokens + width) * LANES, *inputs, output, best.flatten(), weights)
     return output, best, weights
 
 

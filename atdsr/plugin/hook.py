@@ -32,7 +32,7 @@ class _RemovedModuleSupplier:
 
 
 @contextmanager
-def _removed_module_supplied() -> Iterator[None]:
+def removed_module_supplied() -> Iterator[None]:
     supplier = _RemovedModuleSupplier()
     sys.meta_path.append(supplier)
     try:
@@ -65,7 +65,7 @@ class _RegisteringLoader:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        with _removed_module_supplied():
+        with removed_module_supplied():
             self._loader.exec_module(module)
         _register()
 

@@ -52,7 +52,7 @@ def test_pytorchs_own_threads_are_found():
 def test_threads_give_the_same_result_every_time_with_openmp_or_without():
     program = "from tests.kernels.test_launch import *; check_threads()\n"
     python(
-        program + "from atdsr.kernels import launch; launch.OPENMP = 0; check_threads()",
+        program + "launch.OPENMP = 0; check_threads()",
         OMP_WAIT_POLICY="passive",
     )
 
