@@ -13,8 +13,9 @@ from PIL import ExifTags, Image, ImageCms, ImageFile, ImageSequence, TiffImagePl
 
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import swap_red_blue
+from atdsr.imaging.pixel_limit import MAX_PIXELS, pillows_limit_raised
 
-MAX_PIXELS = 500_000_000
+_OVER_THE_LIMIT = f"over the {MAX_PIXELS // 10**6}-megapixel limit"
 # Only plain raster formats: Pillow hands some others, such as EPS, to an interpreter.
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "AVIF")
 _GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "I;16N"}
@@ -40,12 +41,12 @@ class Header(NamedTuple):
 
 
 def decode_header(file: BinaryIO, name: str) -> Header:
-    with _naming_damage(name):
+    with _naming_damage(name), pillows_limit_raised():
         return _describe(_open(file, name), name)
 
 
 def decode(file: BinaryIO, name: str) -> Picture:
-    with _naming_damage(name):
+    with _naming_damage(name), pillows_limit_raised():
         image = _open(file, name)
         if image.format == "PNG":
             # Decoding skips the checksums, and would pass a flipped bit on as wrong pixels.
@@ -82,6 +83,8 @@ def _naming_damage(name: str) -> Iterator[None]:
         yield
     except AtdsrError:
         raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise AtdsrError(f"{name}: {_OVER_THE_LIMIT}") from error
     except MemoryError as error:
         raise AtdsrError(f"{name}: not enough memory to decode it") from error
     except Exception as error:  # Decoders meet bad bytes with errors of every class.
@@ -89,7 +92,7 @@ def _naming_damage(name: str) -> Iterator[None]:
 
 
 def _open(file: BinaryIO, name: str) -> ImageFile.ImageFile:
-    """`Image.open`, but with our pixel limit: Pillow's is process-wide, and below some cameras' size."""
+    """`Image.open`, but with our pixel limit, and a reader's own complaint about a damaged header."""
     Image.preinit()
     file.seek(0)
     start = file.read(16)
@@ -101,9 +104,7 @@ def _open(file: BinaryIO, name: str) -> ImageFile.ImageFile:
             file.seek(0)
             image = factory(file, "")
             if image.width * image.height > MAX_PIXELS:
-                raise AtdsrError(
-                    f"{name}: {image.width}x{image.height} is over the {MAX_PIXELS // 10**6}-megapixel limit"
-                )
+                raise AtdsrError(f"{name}: {image.width}x{image.height} is {_OVER_THE_LIMIT}")
             return image
     raise AtdsrError(f"{name}: " + ("damaged, or not an image" if start else "the file is empty"))
 
@@ -178,12 +179,9 @@ def _orientation(image: Image.Image) -> int:
 
 def _suits_opencv(image: ImageFile.ImageFile) -> bool:
     """Whether an 8-bit image is better left to OpenCV too."""
-    if image.mode not in ("L", "RGB") or image.has_transparency_data:
-        return False
-    if image.format == "PNG":  # OpenCV is faster, but prints warnings about some common profiles.
-        return "icc_profile" not in image.info
-    # Pillow checks its own limit again as it decodes a TIFF.
-    return image.format == "TIFF" and image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
+    is_opaque = image.mode in ("L", "RGB") and not image.has_transparency_data
+    # OpenCV is faster, but prints warnings about some common profiles.
+    return image.format == "PNG" and is_opaque and "icc_profile" not in image.info
 
 
 def _decode_with_pillow(image: Image.Image, header: Header) -> np.ndarray:

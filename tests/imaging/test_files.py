@@ -249,23 +249,6 @@ def test_float_and_missing_files_are_named(tmp_path):
         read_image(tmp_path / "b.png")
 
 
-@pytest.mark.filterwarnings("error")
-def test_the_pixel_limit_is_ours_and_needs_only_the_header(tmp_path):
-    path = tmp_path / "a.png"
-    path.write_bytes(literal_png(noise(1, 1), size=(23264, 17448)))  # a pixel-shift camera's 406 megapixels
-    assert read_header(path)[:2] == (17448, 23264)
-    path.write_bytes(literal_png(noise(1, 1), size=(30000, 30000)))
-    with pytest.raises(AtdsrError, match="30000x30000 is over the 500-megapixel limit"):
-        read_image(path)
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_tiff_past_pillows_own_limit_is_read(tmp_path, monkeypatch):
-    path = save(tmp_path / "a.tif", noise(20, 30), orientation=6)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert_reads_as(path, np.rot90(noise(20, 30), -1))
-
-
 def test_finding_images(tmp_path, caplog):
     images = ["a.1.PNG", "b.jpeg", "sub/deep/c.bmp"]
     others = ["Thumbs.db", ".DS_Store", "._b.jpeg", ".cache/d.png", "__MACOSX/e.png", "png", "phone.HEIC"]

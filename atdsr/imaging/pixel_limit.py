@@ -1,0 +1,47 @@
+"""The largest image that is read. Pillow's own limit is process-wide, and below some cameras' size."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image
+
+MAX_PIXELS = 500_000_000
+# Pillow lets an AVIF have half its limit. It stays finite, because it also guards sizes that we never
+# see, such as a TIFF's tiles.
+_RAISED_LIMIT = 2 * MAX_PIXELS
+
+_lock = threading.Lock()
+_readers = 0
+_usual_limit: int | None = None
+
+
+@contextmanager
+def pillows_limit_raised() -> Iterator[None]:
+    """Pillow's readers take no limit of their own, so the shared one is raised while any thread reads."""
+    global _readers, _usual_limit
+    with _lock:
+        if not _readers:
+            _usual_limit = Image.MAX_IMAGE_PIXELS
+            Image.MAX_IMAGE_PIXELS = _usual_limit and max(_usual_limit, _RAISED_LIMIT)
+        _readers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _readers -= 1
+            if not _readers:
+                Image.MAX_IMAGE_PIXELS = _usual_limit
+
+
+def _forget_readers() -> None:
+    """A loader's forked worker inherits none of the threads that were reading."""
+    global _readers
+    if _readers:
+        _readers, Image.MAX_IMAGE_PIXELS = 0, _usual_limit
+    _lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_readers)
