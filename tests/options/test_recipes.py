@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
 from atdsr import archs
 from atdsr.checkpoints import save_checkpoint
 from atdsr.data.options import as_list
+from atdsr.inference.tiling import Tiling
 from atdsr.options import load_options
 from tests.options.runs import latest, run, write_images
 
@@ -80,6 +82,18 @@ def test_test_recipe_runs(path, trained, tmp_path, monkeypatch):
     summary = log.read_text().partition("Testing ")[2]
     for block in options["datasets"].values():
         assert not block["paper"] or str(block["paper"]["psnr"]) in summary
+
+
+@pytest.mark.parametrize("path", TESTS, ids=name_of)
+def test_test_recipe_scores_a_megapixel_whole(path):
+    options = recipe(path, is_train=False)
+    with torch.device("meta"):
+        net = archs.build(options["network_g"])
+    side = 1024 // options["scale"]
+    rows, columns = Tiling.for_network(net, options["scale"], options["val"]["memory_gb"], None).plan(
+        side, side
+    )
+    assert len(rows) == len(columns) == 1
 
 
 def test_recipes_have_their_own_names_and_find_each_others_weights(trained):
