@@ -109,10 +109,12 @@ def _read_safetensors(path: Path) -> tuple[Mapping[Any, Any], Any]:
         return content, {}
 
 
-def save_checkpoint(path: str | Path, groups: Mapping[str, Weights], network_g: Mapping[str, Any]) -> None:
+def save_checkpoint(
+    path: str | Path, groups: Mapping[str, Weights], network_g: Mapping[str, Any], step: int | None = None
+) -> None:
     """Save `{"params": ..., "params_ema": ...}` in BasicSR's layout, with the network's settings beside them.
 
-    A `.safetensors` file has room for one set of weights, and gets the best one.
+    A `.safetensors` file has room for one set of weights, and gets the best one. It keeps no `step`.
     """
     path = Path(path)
     # Through JSON, so that the file holds only what every safe loader accepts.
@@ -122,7 +124,8 @@ def save_checkpoint(path: str | Path, groups: Mapping[str, Weights], network_g: 
         for key, weights in groups.items()
     }
     if not _is_safetensors(path):
-        write_torch_file(path, {**on_cpu, "network_g": json.loads(settings)})
+        stamp = {} if step is None else {"iter": step}
+        write_torch_file(path, {**on_cpu, "network_g": json.loads(settings), **stamp})
         return
     best = next(on_cpu[key] for key in PARAM_KEYS if key in on_cpu)
     unshared = {name: tensor.clone() for name, tensor in best.items()}

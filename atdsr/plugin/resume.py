@@ -35,7 +35,6 @@ def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]
         if run_of(path).root != folder.root.resolve():  # a branch of another run, which stays as it is
             refuse_to_archive(folder.root, [path])
             mkdir_and_rename(str(folder.root))
-            state["best"] = {}  # those weights stay behind, and the branch might never beat their score
     else:
         return None, notes
     if state["iter"] > opt["train"]["total_iter"]:
@@ -47,7 +46,17 @@ def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]
         raise AtdsrError(f"{error.filename or folder.root}: cannot be moved: {error.strerror}") from error
     if aside:
         notes.append(f"The checkpoints after step {state['iter']} were moved to {aside}.")
+    if state["best"] and not folder.recover_best(_best_step(opt, state["best"])):
+        state["best"] = {}  # or a run that never beats that score would end without best weights
+        notes.append("The best weights up to that step are not in this folder, so best scores start afresh.")
     return state, notes
+
+
+def _best_step(opt: Mapping[str, Any], records: Mapping[Any, Any]) -> int:
+    """The step at which the first metric of the first validation set was best; 0 if there is none."""
+    metric = next(iter((opt.get("val") or {}).get("metrics") or ()), None)
+    name = next((block["name"] for key, block in opt["datasets"].items() if key != "train"), None)
+    return records.get(name, {}).get(metric, {}).get("iter", 0)
 
 
 def _newest_complete(folder: RunFolder, notes: list[str]) -> dict[str, Any]:

@@ -133,8 +133,8 @@ class RestorationModel(SRModel):
         return {"params": self.net_g.state_dict(), **averaged}
 
     def _save_weights(self, label: str | int) -> None:
-        settings = network_settings(self.net_g, self.opt)
-        ranks.on_main(lambda: save_checkpoint(self.folder.weights(label), self._weights(), settings))
+        path, settings = self.folder.weights(label), network_settings(self.net_g, self.opt)
+        ranks.on_main(lambda: save_checkpoint(path, self._weights(), settings, self.steps_done))
 
     def save(self, epoch: int, current_iter: int) -> None:
         """Save a checkpoint to resume from. -1 stands for the end of the run, which gets `latest` as well."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from atdsr.checkpoints import read_torch_file, write_torch_file
 from atdsr.errors import AtdsrError
-from atdsr.files import PARTIAL_SUFFIX
+from atdsr.files import PARTIAL_SUFFIX, atomic_write
 
 FORMAT_VERSION = 1
 
@@ -52,17 +52,33 @@ class RunFolder:
         if not later:
             return None
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("superseded_%Y%m%d_%H%M%S_"), dir=self.root))
+        kept = RunFolder(aside)
+        for label in ("best", "latest"):
+            if self.weights(label).exists():
+                # Either way the run will overwrite them, but only earlier ones belong to its history.
+                transfer = Path.rename if self._is_after(label, step) else shutil.copyfile
+                kept.weights(label).parent.mkdir(exist_ok=True)
+                transfer(self.weights(label), kept.weights(label))
         for other in later:
             for locate in (RunFolder.state, RunFolder.weights):
-                source, target = locate(self, other), locate(RunFolder(aside), other)
+                source, target = locate(self, other), locate(kept, other)
                 if source.exists():
                     target.parent.mkdir(exist_ok=True)
                     source.rename(target)
-        for label in ("best", "latest"):  # the run will overwrite these
-            if self.weights(label).exists():
-                RunFolder(aside).weights(label).parent.mkdir(exist_ok=True)
-                shutil.copyfile(self.weights(label), RunFolder(aside).weights(label))
         return aside
+
+    def _is_after(self, label: str, step: int) -> bool:
+        try:
+            return _read(self.weights(label)).get("iter", 0) > step
+        except IncompleteCheckpoint:
+            return True
+
+    def recover_best(self, step: int) -> bool:
+        """Whether there are best weights. If they are gone, those of `step` take their place."""
+        if not self.weights("best").exists() and self.weights(step).exists():
+            with atomic_write(self.weights("best")) as file:
+                file.write(self.weights(step).read_bytes())
+        return self.weights("best").exists()
 
     def remove_partial_files(self) -> None:
         """What a kill in mid-save left behind."""

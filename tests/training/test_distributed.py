@@ -83,7 +83,7 @@ def test_one_ranks_non_finite_step_is_skipped_by_all(register, before_step):
     network = {"network_g": {"type": register("ARCH", NormNet)}, "train.pixel_opt": {"type": "L1Loss"}}
     run = Run("run", network | {"logger.save_checkpoint_freq": 1})
     run.start(ranks=2).succeed()
-    assert_same(run.weights(3), run.weights(2))
+    assert_same(run.weights(3), run.weights(2) | {"iter": 3})
     assert all(weight.isfinite().all() for weight in run.weights()["params_ema"].values())
 
 

@@ -147,6 +147,34 @@ def test_going_back_sets_later_checkpoints_aside(before_step):
     assert "iter: 5." in again.train("--auto_resume").log()
 
 
+def go_back(changes, step, before_step):
+    """A finished run's best weights, and that run one step after going back to `step`."""
+    run = Run("run", changes).train()
+    best, state = run.weights("best"), run.root / f"training_states/{step}.state"
+    return best, interrupted(Run("run", changes | {"path.resume_state": str(state)}), step + 1, before_step)
+
+
+def test_going_back_brings_back_the_best_weights_of_that_time(before_step):
+    abandoned, run = go_back({}, 4, before_step)
+    assert abandoned["iter"] == 8
+    assert_same(run.weights("best"), run.weights(4))
+    assert run.state(5)["best"]["held"]["psnr"]["iter"] == 4
+    assert not (run.root / "models/net_g_latest.pth").exists()
+
+
+def test_going_back_keeps_best_weights_that_are_earlier(before_step):
+    best, run = go_back({"val.val_freq": 2, "val.metrics.psnr.better": "lower"}, 4, before_step)
+    assert best["iter"] == run.state(5)["best"]["held"]["psnr"]["iter"] == 2
+    assert_same(run.weights("best"), best)
+
+
+def test_going_back_forgets_a_best_score_whose_weights_were_overwritten(before_step):
+    abandoned, run = go_back({"val.val_freq": 3}, 4, before_step)
+    assert abandoned["iter"] == 8 and not (run.root / "models/net_g_best.pth").exists()
+    assert run.state(5)["best"] == {} and "best scores start afresh" in run.log()
+    assert_same(run.train("--auto_resume").weights("best"), abandoned)
+
+
 def test_an_edited_learning_rate_takes_effect_and_is_logged(before_step):
     interrupted(Run("run"), 4, before_step)
     log = (

@@ -131,7 +131,7 @@ def test_a_non_finite_step_changes_nothing(spoilt, register, before_step):
     before_step(lambda model, step: step == 3 and getattr(model, spoilt)[0].fill_(math.nan))
     network = {"network_g": {"type": register("ARCH", NormNet)}, "train.pixel_opt": {"type": "L1Loss"}}
     run = Run("run", EACH_STEP | network).train()
-    assert_same(run.weights(3), run.weights(2))
+    assert_same(run.weights(3), run.weights(2) | {"iter": 3})
     assert_same(run.state(3)["optimizers"], run.state(2)["optimizers"])
     assert distance(run.weights(4)["params_ema"], run.weights(3)["params_ema"]) > 0
     assert "Step 3 is skipped" in run.log()
