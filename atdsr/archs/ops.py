@@ -45,6 +45,12 @@ def widened(x: Tensor) -> Tensor:
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None, dilation: int = 1) -> Tensor:
     """A convolution that keeps the size; depthwise if the kernel has one input channel."""
     padding, groups = weight.shape[-1] // 2 * dilation, x.shape[-1] // weight.shape[1]
+    is_dense = has_kernels(x) and (*weight.shape[1:], dilation) == (x.shape[-1], 3, 3, 1)
+    if is_dense and not torch.is_autocast_enabled("cpu"):
+        from atdsr.kernels.dense import convolve_dense, is_worthwhile
+
+        if is_worthwhile(x, weight):
+            return convolve_dense(x, weight, bias)
     return F.conv2d(x.permute(0, 3, 1, 2), weight, bias, 1, padding, dilation, groups).permute(0, 2, 3, 1)
 
 

@@ -46,13 +46,14 @@ class Kernel:
                 share = take_number(counter)
 
         # Machine code that is loaded from the cache is linked by name.
-        take_shares.__qualname__ = f"{function.__name__}_shares"
+        name = function.__module__.rpartition(".")[2] + function.__name__
+        take_shares.__qualname__ = f"{name}_shares"
         each_thread = _compile(take_shares, no_cpython_wrapper=True)
 
         def launch(openmp: int, threads: int, *state: Any) -> None:
             on_each_thread(openmp, threads, each_thread, state)
 
-        launch.__qualname__ = f"{function.__name__}_{VERSION}"
+        launch.__qualname__ = f"{name}_{VERSION}"
         self.compiled = keep_on_disk(_compile(launch, nogil=True))
 
     def __call__(self, tasks: int, scratch_size: int, *arguments: Any) -> Tensor:

@@ -36,13 +36,15 @@ def multiply(
     With `offsets`, the panel's vectors lie that far from its address. With `lanewise`, each entry of the
     matrix is a vector too. Numba compiles a copy for each choice of None, so none of this costs a branch.
     """
-    whole, last = matrix[1] - matrix[1] % TILE, matrix[1] - 1
+    # Tiles of five rows make up the count. The compiler drops a row that is always given twice.
+    count, last = matrix[1], matrix[1] - 1
+    whole = max(0, count - (TILE - 1) * (-count % TILE))
     for row in range(0, whole, TILE):
         rows = (row, row + 1, row + 2, row + 3, row + 4, row + 5)
         _multiply_tile(out, start, matrix, panel, offsets, lanewise, rows)
-    if whole <= last:
-        # A short tile computes its last row several times.
-        rows = (whole, min(whole + 1, last), min(whole + 2, last), min(whole + 3, last), last, last)
+    for row in range(whole, count, TILE - 1):
+        end = min(row + 4, last)
+        rows = (row, min(row + 1, last), min(row + 2, last), min(row + 3, last), end, end)
         _multiply_tile(out, start, matrix, panel, offsets, lanewise, rows)
 
 
@@ -70,8 +72,8 @@ def room_for_sums(length: int, size: int) -> int:
 
 def total_of_sums(scratch: Tensor, length: int, size: int) -> Tensor:
     """As a matrix, the total of the sums that `add_over_lanes` left at the start of each thread's scratch."""
-    sums = scratch[:, : room_for_sums(length, size)].sum(dim=0)
-    return sums.view(-1, length, LANES).transpose(0, 1).flatten(1)[:, :size]
+    sums = scratch[..., : room_for_sums(length, size)].sum(dim=0)
+    return sums.unflatten(-1, (-1, length, LANES)).transpose(-3, -2).flatten(-2)[..., :size]
 
 
 @inlined

@@ -2,9 +2,12 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
+from torch.autograd.function import BackwardCFunction
 from torch.utils.flop_counter import FlopCounterMode
 
 from atdsr import archs
+from atdsr.archs.ops import Conv
 from tests import reference
 from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
 
@@ -39,6 +42,18 @@ def test_float32_outputs_and_gradients(monkeypatch, name, batch, kernels):
     assert psnr(output, expected) > 100
     assert psnr(inferred, expected) > 100
     assert (ours - literal).norm() < 1e-4 * literal.norm()
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_wide_convolution_takes_the_kernel_except_under_autocast(autocast):
+    torch.manual_seed(0)
+    conv, x = Conv(40, 33), torch.randn(2, 30, 61, 40)
+    expected = F.conv2d(x.permute(0, 3, 1, 2).double(), conv.weight.double(), conv.bias.double(), padding=1)
+    with torch.autocast("cpu", enabled=autocast):
+        output = conv(x)
+    assert isinstance(output.grad_fn, BackwardCFunction) != autocast
+    assert output.dtype == (torch.bfloat16 if autocast else torch.float32)
+    assert (output.permute(0, 3, 1, 2) - expected).abs().max() < (0.05 if autocast else 1e-5)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 7), (2, 3), (4, 4), (17, 4)])

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from atdsr.archs.groups import by_category, by_window
 from atdsr.kernels import launch
 from atdsr.kernels.attention import GroupAttention
+from atdsr.kernels.dense import convolve_dense
 from atdsr.kernels.depthwise import add_depthwise
 from atdsr.kernels.dilated import convolve_dilated
 from atdsr.kernels.gated import add_gated
@@ -159,6 +160,15 @@ def test_depthwise(pick):
     assert_close(add_depthwise(x, activated, weight, bias), hidden + F.gelu(mixed))
 
 
+def test_dense(pick):
+    x = torch.randn(pick([1, 2]), pick(), pick(), inputs := pick())
+    weight = torch.randn(pick(), inputs, 3, 3) / inputs**0.5
+    if pick([False, True]):
+        assert_same_with_gradients(convolve_dense, convolve, x, weight, torch.randn(len(weight)))
+    else:
+        assert_same_with_gradients(lambda *own: convolve_dense(*own, None), convolve, x, weight)
+
+
 def test_dilated(pick):
     dilations, inner = pick([[(1,)], [(2, 2)], [(1, 2, 3), (5, 7, 9)], [(20,), (1, 4)]]), pick(SIZES[:10])
     x = torch.randn(pick([1, 2]), pick(), pick(), inner * len(dilations))
@@ -173,6 +183,18 @@ def test_dilated(pick):
 
     kernels = [torch.randn(len(rates), inner, inner, 3, 3) / inner for rates in dilations]
     assert_same_with_gradients(lambda x, *own: convolve_dilated(x, own, dilations), plain, x, *kernels)
+
+
+def test_convolutions_ignore_autocast():
+    x, kernels = torch.randn(1, 9, 9, 4, requires_grad=True), torch.randn(1, 4, 4, 3, 3, requires_grad=True)
+
+    def results():
+        output = convolve_dilated(x, [kernels], [(2,)]) + convolve_dense(x, kernels[0], None)
+        return output, *torch.autograd.grad(output.sum(), (x, kernels))
+
+    wanted = results()
+    with torch.autocast("cpu"):
+        assert all(map(torch.equal, results(), wanted))
 
 
 def test_gated(pick):
