@@ -16,7 +16,7 @@ def bytes_per_pixel(net: nn.Module, scale: int) -> int:
     `scripts/check_restore_memory.py` measures the truth.
     """
     config = getattr(net, "config", None)
-    wide_head = 3 * 64 * scale**2
+    wide_head = (3 * 64 + 16) * scale**2  # three maps, and a convolution's table of pixels
     if isinstance(config, AKDTConfig):
         numbers = 20 * config.dim
     elif isinstance(config, ATDConfig | ATDUNetConfig):

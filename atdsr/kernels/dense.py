@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from atdsr.kernels.launch import Kernel, first_order, routine
-from atdsr.kernels.panels import fill, gather, get, put, scatter
+from atdsr.kernels.panels import as_pixels, fill, gather, get, put, scatter
 from atdsr.kernels.products import add_over_lanes, as_matrix, multiply, room_for_sums, total_of_sums
 from atdsr.kernels.vectors import LANES, Pointer, at
 from atdsr.kernels.winograd import (
@@ -45,53 +45,53 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _convolved(_with_spare(x), _tiles(*x.shape[:3]), weight, bias).resize_(
-            *x.shape[:3], len(weight)
-        )
+        return _convolved(x, _tiles(*x.shape[:3]), weight, bias)
 
     @staticmethod
     @first_order
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        upstream, tiles = _with_spare(out_grad), _tiles(*x.shape[:3])
-        x_grad = _convolved(upstream, tiles, weight.transpose(0, 1).flip(2, 3), None).resize_(x.shape)
-        weight_grad = _weight_grad(_with_spare(x), tiles, upstream) if ctx.needs_input_grad[1] else None
-        return x_grad, weight_grad, upstream.sum(dim=0) if ctx.needs_input_grad[2] else None
+        (x, weight), out_grad, needs = ctx.saved_tensors, out_grad.contiguous(), ctx.needs_input_grad
+        tiles = _tiles(*x.shape[:3])
+        return (
+            _convolved(out_grad, tiles, weight.transpose(0, 1).flip(2, 3), None) if needs[0] else None,
+            _weight_grad(x, tiles, out_grad) if needs[1] else None,
+            out_grad.sum(dim=(0, 1, 2)) if needs[2] else None,
+        )
 
 
-def _with_spare(x: Tensor) -> Tensor:
-    """The pixels, and one more that stands for all outside the map: zeros to read, and a place to write."""
-    pixels = x.flatten(0, 2)
-    return torch.cat([pixels, torch.zeros_like(pixels[:1])]).contiguous()
-
-
-def _convolved(pixels: Tensor, tiles: np.ndarray, weight: Tensor, bias: Tensor | None) -> Tensor:
-    outputs, inputs = weight.shape[:2]
+def _convolved(x: Tensor, tiles: np.ndarray, weight: Tensor, bias: Tensor | None) -> Tensor:
+    (outputs, inputs), (pixels,) = weight.shape[:2], as_pixels(x)
     matrices = applied(_KERNEL_TRANSFORM, weight.reshape(-1, 9).T).view(-1, outputs, inputs)
-    bias = pixels.new_zeros(outputs) if bias is None else bias.contiguous()
-    out, room = pixels.new_empty(len(pixels), outputs), _room_for(max(inputs, outputs))
+    bias = x.new_zeros(outputs) if bias is None else bias.contiguous()
+    out, room = x.new_empty(len(pixels) + 1, outputs), _room_for(max(inputs, outputs))
     _convolve(len(tiles), (_POSITIONS + 1) * room * LANES, pixels, tiles, matrices, bias, out)
-    return out
+    return out.resize_(*x.shape[:3], outputs)
 
 
-def _weight_grad(pixels: Tensor, tiles: np.ndarray, upstream: Tensor) -> Tensor:
-    inputs, outputs = pixels.shape[1], upstream.shape[1]
+def _weight_grad(x: Tensor, tiles: np.ndarray, out_grad: Tensor) -> Tensor:
+    inputs, outputs = x.shape[3], out_grad.shape[3]
     size, panels = room_for_sums(outputs, inputs), _POSITIONS * (_room_for(inputs) + _room_for(outputs))
-    scratch = _correlate(len(tiles), _POSITIONS * size + (panels + LANES) * LANES, pixels, tiles, upstream)
+    scratch = _correlate(
+        len(tiles), _POSITIONS * size + (panels + LANES) * LANES, *as_pixels(x, out_grad), tiles
+    )
     sums = applied(_KERNEL_TRANSFORM.T, scratch[:, : _POSITIONS * size].unflatten(1, (-1, size)))
     return total_of_sums(sums, outputs, inputs).permute(1, 2, 0).unflatten(2, (3, 3))
 
 
 def _tiles(batch: int, height: int, width: int) -> np.ndarray:
-    """The numbers of the pixels, as panels x 6 x 6 x lanes."""
+    """The pixels to read and those to write, as panels x 2 x 6 x 6 x lanes.
+
+    The two differ outside the map, where the last pixel is read, and a spare one after it is written.
+    """
     spare = batch * height * width
     rows, columns = groups_along(height, 1, spare), groups_along(width, 1, spare)
-    # The last panel's spare lanes get images past the batch, and so the spare pixel.
+    # The last panel's unused lanes get images past the batch, and so lie outside too.
     numbers = np.arange(-(-batch * len(rows) * len(columns) // LANES) * LANES).reshape(-1, LANES)
     line, column = np.divmod(numbers, len(columns))
     image, row = np.divmod(line, len(rows))
     starts = (image[:, None] * height + rows[row].swapaxes(1, 2)) * width
-    return np.minimum(starts[:, :, None] + columns[column].swapaxes(1, 2)[:, None], spare, order="C")
+    pixels = starts[:, :, None] + columns[column].swapaxes(1, 2)[:, None]
+    return np.minimum(pixels[:, None], np.reshape([spare - 1, spare], (2, 1, 1, 1)), order="C")
 
 
 @routine
@@ -107,7 +107,11 @@ def _read_tiles(panels: Pointer, room: int, pixels: np.ndarray, tiles: np.ndarra
     for column in range(edge, PRODUCTS - edge):
         for row in range(edge, PRODUCTS - edge):
             panel = at(panels, (row * PRODUCTS + column) * room * LANES)
-            gather(panel, at(pixels, 0), channels, channels, LANES, tiles[row, column])
+            gather(panel, at(pixels, 0), channels, channels, LANES, tiles[0, row, column])
+            for lane in range(LANES):
+                if tiles[1, row, column, lane] == len(pixels):
+                    for channel in range(channels):
+                        panel[channel * LANES + lane] = 0
         _transform(at(panels, column * room * LANES), PRODUCTS * room, channels, grads)
     for row in range(PRODUCTS):
         _transform(at(panels, row * PRODUCTS * room * LANES), room, channels, grads)
@@ -154,12 +158,12 @@ def _convolve(
                 panel = at(products, row * down + column * across)
                 for channel in range(outputs):
                     put(panel, channel, get(panel, channel) + bias[channel])
-                scatter(panel, at(out, 0), outputs, outputs, LANES, tiles[task, row, column])
+                scatter(panel, at(out, 0), outputs, outputs, LANES, tiles[task, 1, row, column])
 
 
 @Kernel
 def _correlate(
-    first: int, last: int, scratch: Pointer, pixels: np.ndarray, tiles: np.ndarray, upstream: np.ndarray
+    first: int, last: int, scratch: Pointer, pixels: np.ndarray, upstream: np.ndarray, tiles: np.ndarray
 ) -> None:
     """The scratch starts with this thread's sums of each position's matrix's gradient."""
     inputs, outputs = pixels.shape[1], upstream.shape[1]
