@@ -110,11 +110,11 @@ def _read_safetensors(path: Path) -> tuple[Mapping[Any, Any], Any]:
 
 
 def save_checkpoint(
-    path: str | Path, groups: Mapping[str, Weights], network_g: Mapping[str, Any], step: int | None = None
+    path: str | Path, groups: Mapping[str, Weights], network_g: Mapping[str, Any], **extras: Any
 ) -> None:
     """Save `{"params": ..., "params_ema": ...}` in BasicSR's layout, with the network's settings beside them.
 
-    A `.safetensors` file has room for one set of weights, and gets the best one. It keeps no `step`.
+    A `.safetensors` file has room for one set of weights, and gets the best one. It keeps no `extras`.
     """
     path = Path(path)
     # Through JSON, so that the file holds only what every safe loader accepts.
@@ -124,8 +124,7 @@ def save_checkpoint(
         for key, weights in groups.items()
     }
     if not _is_safetensors(path):
-        stamp = {} if step is None else {"iter": step}
-        write_torch_file(path, {**on_cpu, "network_g": json.loads(settings), **stamp})
+        write_torch_file(path, {**on_cpu, "network_g": json.loads(settings), **extras})
         return
     best = next(on_cpu[key] for key in PARAM_KEYS if key in on_cpu)
     unshared = {name: tensor.clone() for name, tensor in best.items()}

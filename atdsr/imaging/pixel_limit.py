@@ -24,7 +24,8 @@ def pillows_limit_raised() -> Iterator[None]:
     with _lock:
         if not _readers:
             _usual_limit = Image.MAX_IMAGE_PIXELS
-            Image.MAX_IMAGE_PIXELS = _usual_limit and max(_usual_limit, _RAISED_LIMIT)
+            if _usual_limit is not None and _usual_limit < _RAISED_LIMIT:
+                Image.MAX_IMAGE_PIXELS = _RAISED_LIMIT
         _readers += 1
     try:
         yield
@@ -32,14 +33,20 @@ def pillows_limit_raised() -> Iterator[None]:
         with _lock:
             _readers -= 1
             if not _readers:
-                Image.MAX_IMAGE_PIXELS = _usual_limit
+                _put_back()
+
+
+def _put_back() -> None:
+    if Image.MAX_IMAGE_PIXELS == _RAISED_LIMIT:  # unless the program has set its own meanwhile
+        Image.MAX_IMAGE_PIXELS = _usual_limit
 
 
 def _forget_readers() -> None:
     """A loader's forked worker inherits none of the threads that were reading."""
     global _readers
     if _readers:
-        _readers, Image.MAX_IMAGE_PIXELS = 0, _usual_limit
+        _readers = 0
+        _put_back()
     _lock.release()
 
 

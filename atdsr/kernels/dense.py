@@ -62,7 +62,7 @@ class _Convolution(torch.autograd.Function):
 def _convolved(x: Tensor, tiles: np.ndarray, weight: Tensor, bias: Tensor | None) -> Tensor:
     (outputs, inputs), (pixels,) = weight.shape[:2], as_pixels(x)
     matrices = applied(_KERNEL_TRANSFORM, weight.reshape(-1, 9).T).view(-1, outputs, inputs)
-    bias = x.new_zeros(outputs) if bias is None else bias.contiguous()
+    bias = x.new_zeros(outputs) if bias is None else bias.reshape(outputs).contiguous()
     out, room = x.new_empty(len(pixels) + 1, outputs), _room_for(max(inputs, outputs))
     _convolve(len(tiles), (_POSITIONS + 1) * room * LANES, pixels, tiles, matrices, bias, out)
     return out.resize_(*x.shape[:3], outputs)

@@ -27,7 +27,7 @@ _DERIVED_KEYS = {"batch_devices", "train_images"}  # saved with the options, but
 def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]]:
     """The state to resume from, if any, and notes for the log. Makes the run's folder ready for it."""
     folder, notes = RunFolder(Path(opt["path"]["experiments_root"])), list[str]()
-    if opt["auto_resume"] and folder.steps():
+    if automatic := opt["auto_resume"] and bool(folder.steps()):
         state = _newest_complete(folder, notes)
     elif opt["path"].get("resume_state"):
         path = Path(opt["path"]["resume_state"])
@@ -41,14 +41,16 @@ def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]
         raise AtdsrError(f"train.total_iter: the run being resumed is past it, at step {state['iter']}")
     try:
         folder.remove_partial_files()
-        aside = folder.set_aside_after(state["iter"])
+        aside = folder.set_aside_after(state["iter"], abandon=not automatic)
     except OSError as error:
         raise AtdsrError(f"{error.filename or folder.root}: cannot be moved: {error.strerror}") from error
     if aside:
         notes.append(f"The checkpoints after step {state['iter']} were moved to {aside}.")
-    if state["best"] and not folder.recover_best(_best_step(opt, state["best"])):
+    if later_best := folder.weights_after(state["iter"], "best").get("best"):
+        state["best"] = later_best  # reached between that checkpoint and a crash: worse weights must not win
+    elif state["best"] and not folder.recover_best(_best_step(opt, state["best"])):
         state["best"] = {}  # or a run that never beats that score would end without best weights
-        notes.append("The best weights up to that step are not in this folder, so best scores start afresh.")
+        notes.append("This folder has no net_g_best.pth for that step, so best scores start afresh.")
     return state, notes
 
 

@@ -124,7 +124,7 @@ class RestorationModel(SRModel):
         self.metric_results = report.means()
         if self.is_train:
             if self.best.record(report, self.validator.metrics, current_iter):
-                self._save_weights("best")
+                self._save_weights("best", best=self.best.records)
             if self._saved_at == current_iter:  # the loop saves first, so that state lacks these scores
                 self._save_state(current_iter)
 
@@ -132,9 +132,11 @@ class RestorationModel(SRModel):
         averaged = {} if self.average is None else {"params_ema": self.net_g_ema.state_dict()}
         return {"params": self.net_g.state_dict(), **averaged}
 
-    def _save_weights(self, label: str | int) -> None:
+    def _save_weights(self, label: str | int, **extras: Any) -> None:
         path, settings = self.folder.weights(label), network_settings(self.net_g, self.opt)
-        ranks.on_main(lambda: save_checkpoint(path, self._weights(), settings, self.steps_done))
+        ranks.on_main(
+            lambda: save_checkpoint(path, self._weights(), settings, iter=self.steps_done, **extras)
+        )
 
     def save(self, epoch: int, current_iter: int) -> None:
         """Save a checkpoint to resume from. -1 stands for the end of the run, which gets `latest` as well."""

@@ -46,32 +46,36 @@ class RunFolder:
             self.state(step).unlink()
             self.weights(step).unlink(missing_ok=True)
 
-    def set_aside_after(self, step: int) -> Path | None:
-        """Move later checkpoints away, or the next `--auto_resume` would jump to the abandoned history."""
+    def set_aside_after(self, step: int, *, abandon: bool) -> Path | None:
+        """Move later checkpoints away, or the next `--auto_resume` would jump to the abandoned history.
+
+        With `abandon`, the best and latest weights go too if they are later.
+        """
         later = [other for other in self.steps() if other > step]
-        if not later:
+        labels = [label for label in ("best", "latest") if self.weights(label).exists()]
+        abandoned = [label for label in labels if abandon and self.weights_after(step, label)]
+        if not later and not abandoned:
             return None
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("superseded_%Y%m%d_%H%M%S_"), dir=self.root))
-        kept = RunFolder(aside)
-        for label in ("best", "latest"):
-            if self.weights(label).exists():
-                # Either way the run will overwrite them, but only earlier ones belong to its history.
-                transfer = Path.rename if self._is_after(label, step) else shutil.copyfile
-                kept.weights(label).parent.mkdir(exist_ok=True)
-                transfer(self.weights(label), kept.weights(label))
         for other in later:
             for locate in (RunFolder.state, RunFolder.weights):
-                source, target = locate(self, other), locate(kept, other)
+                source, target = locate(self, other), locate(RunFolder(aside), other)
                 if source.exists():
                     target.parent.mkdir(exist_ok=True)
                     source.rename(target)
+        for label in labels:  # those that stay will be overwritten
+            transfer = Path.rename if label in abandoned else shutil.copyfile
+            RunFolder(aside).weights(label).parent.mkdir(exist_ok=True)
+            transfer(self.weights(label), RunFolder(aside).weights(label))
         return aside
 
-    def _is_after(self, label: str, step: int) -> bool:
+    def weights_after(self, step: int, label: str) -> dict[str, Any]:
+        """The content of that weights file if it was saved after `step`; otherwise nothing."""
         try:
-            return _read(self.weights(label)).get("iter", 0) > step
+            content = _read(self.weights(label))
         except IncompleteCheckpoint:
-            return True
+            return {}
+        return content if content.get("iter", 0) > step else {}
 
     def recover_best(self, step: int) -> bool:
         """Whether there are best weights. If they are gone, those of `step` take their place."""

@@ -74,6 +74,13 @@ def test_pillows_limit_returns_when_the_last_reader_ends_however_it_ends(tmp_pat
     assert usual == Image.MAX_IMAGE_PIXELS
 
 
+def test_a_limit_that_the_program_sets_during_a_read_stays(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pillows_limit_raised():
+        Image.MAX_IMAGE_PIXELS = 200
+    assert Image.MAX_IMAGE_PIXELS == 200
+
+
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_worker_forked_during_a_read_starts_afresh(tmp_path):
     usual, path = Image.MAX_IMAGE_PIXELS, save(tmp_path / "a.png", noise(4, 4))

@@ -105,7 +105,9 @@ class Run:
         return self
 
     def weights(self, label="latest"):
-        return read_torch_file(self.root / "models" / f"net_g_{label}.pth")
+        """The file's content, but for the scores that tell the best weights from a numbered copy."""
+        content = read_torch_file(self.root / "models" / f"net_g_{label}.pth")
+        return {key: value for key, value in content.items() if key != "best"}
 
     def state(self, step):
         return read_torch_file(self.root / "training_states" / f"{step}.state")

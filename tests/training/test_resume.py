@@ -175,6 +175,35 @@ def test_going_back_forgets_a_best_score_whose_weights_were_overwritten(before_s
     assert_same(run.train("--auto_resume").weights("best"), abandoned)
 
 
+def crashed(changes, step, before_step, *flags):
+    before_step(lambda _, now: now == step and 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        Run("run", changes).train(*flags)
+    before_step(None)
+    return Run("run", changes)
+
+
+def test_best_weights_from_just_before_a_crash_are_not_replaced_by_worse(before_step):
+    best = crashed({"val.val_freq": 2}, 7, before_step).weights("best")
+    run = Run("run", {"val.val_freq": 2, "train.optim_g.lr": 1e-6, "train.total_iter": 6}).train(
+        "--auto_resume"
+    )
+    assert best["iter"] == run.state(6)["best"]["held"]["psnr"]["iter"] == 6
+    assert_same(run.weights("best"), best)
+
+
+def test_a_crash_after_a_new_best_changes_nothing(before_step):
+    run = crashed(EVERYTHING, 7, before_step).train("--auto_resume")
+    assert_same_end(run, Run("straight", EVERYTHING).train())
+
+
+def test_going_back_to_the_newest_state_abandons_a_later_best(before_step):
+    run = crashed({"val.val_freq": 2}, 7, before_step)
+    again = Run("run", {"path.resume_state": str(run.root / "training_states/4.state")})
+    assert_same(interrupted(again, 5, before_step).weights("best"), run.weights(4))
+    assert [path.name for path in run.root.glob("superseded_*/*/*")] == ["net_g_best.pth"]
+
+
 def test_an_edited_learning_rate_takes_effect_and_is_logged(before_step):
     interrupted(Run("run"), 4, before_step)
     log = (
