@@ -14,7 +14,7 @@ from torch import Tensor
 
 from atdsr.kernels.functions import LOG2_E
 from atdsr.kernels.launch import Kernel, first_order, routine
-from atdsr.kernels.panels import copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
+from atdsr.kernels.panels import add, copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
 from atdsr.kernels.products import add_over_lanes, multiply, room_for_sums
 from atdsr.kernels.vectors import LANES, Pointer, at, prefetch, spread
 
@@ -235,9 +235,7 @@ def _attend_backward(
             for key in range(length):
                 put(score_grads, key, (get(score_grads, key) - mean) * get(weights, key))
             if bias.size:
-                bias_grad = at(scratch, (head * panels + panel) * length * LANES)
-                for key in range(length):
-                    put(bias_grad, key, get(bias_grad, key) + get(score_grads, key))
+                add(at(scratch, (head * panels + panel) * length * LANES), length, score_grads)
             add_over_lanes(value_grads, weights, length, upstream, size, count, turned)
             add_over_lanes(key_grads, score_grads, length, queries, size, count, turned)
             multiply(queries, None, (keys, size, 1, length, size), score_grads)

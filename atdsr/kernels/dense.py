@@ -149,11 +149,9 @@ def _convolve(
             for position in range(row * PRODUCTS, (row + 1) * PRODUCTS):
                 matrix = as_matrix(matrices[position])
                 multiply(at(products, position * across), None, matrix, at(sources, position * across))
-            for channel in range(outputs):
-                transform_back(at(products, row * down + channel * LANES), room)
+            transform_back(at(products, row * down), room, outputs)
         for column in range(1, OUTPUTS + 1):
-            for channel in range(outputs):
-                transform_back(at(products, column * across + channel * LANES), PRODUCTS * room)
+            transform_back(at(products, column * across), PRODUCTS * room, outputs)
             for row in range(1, OUTPUTS + 1):
                 panel = at(products, row * down + column * across)
                 for channel in range(outputs):

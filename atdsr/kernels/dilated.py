@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from atdsr.kernels.launch import Kernel, first_order, inlined, routine
-from atdsr.kernels.panels import copy, fill, gather, get, put, scatter
+from atdsr.kernels.panels import add, copy, fill, gather, get, scatter
 from atdsr.kernels.products import TILE, multiply
 from atdsr.kernels.vectors import LANES, Pointer, Vector, at, lane_sum, spread, store
 from atdsr.kernels.winograd import (
@@ -66,8 +66,7 @@ class _Planes:
         self.length = -(-(width + max(map(max, dilations))) // LANES) * LANES
         self.numbers = x.new_empty(batch * height + 1, channels, self.length)
         _lay_out(len(self.numbers), channels * LANES, x.contiguous().flatten(0, 1), self.numbers)
-        # A group's transformed rows, between two lines of zeros.
-        self.group_size = (PRODUCTS * self.inner + 2) * self.length
+        self.group_size = _room_for_group(self.inner, self.length)
 
     def convolve(self, kernels: Sequence[Tensor]) -> Tensor:
         """A path's kernels are dilations x inputs x outputs x 3 x 3."""
@@ -139,6 +138,12 @@ def _down_group(planes: np.ndarray, rows: np.ndarray, offset: int) -> tuple[Vect
 
 
 @routine
+def _room_for_group(inner: int, length: int) -> int:
+    """The floats of a group's transformed rows, between two lines of zeros."""
+    return (PRODUCTS * inner + 2) * length
+
+
+@routine
 def _transform_group(
     room: Pointer, planes: np.ndarray, rows: np.ndarray, channel: int, inner: int
 ) -> Pointer:
@@ -181,15 +186,13 @@ def _convolve(
                 multiply(
                     at(products, own * size), None, matrix, at(lines, own * inner * length + column), taps
                 )
-            for channel in range(inner):
-                transform_back(at(products, channel * LANES), inner)
+            transform_back(products, inner, inner)
             for own in range(1, OUTPUTS + 1):
                 if rows[own] == spare:
                     break
                 panel, so_far = at(products, own * size), at(sums, (rows[own] * length + column) * inner)
                 if number > 0:
-                    for channel in range(inner):
-                        put(panel, channel, get(panel, channel) + get(so_far, channel))
+                    add(panel, inner, so_far)
                 if number < count - 1:
                     copy(so_far, panel, size)
                 else:
@@ -215,7 +218,7 @@ def _correlate(
     `panels` are the places of a run's panels among its transformed rows; each group has `across` of them.
     """
     inner, length, run = len(taps) // 3, planes.shape[2], len(panels) // across
-    sums, upstream, group_size = scratch, at(scratch, TILE * LANES), (PRODUCTS * inner + 2) * length
+    sums, upstream, group_size = scratch, at(scratch, TILE * LANES), _room_for_group(inner, length)
     room = at(upstream, PRODUCTS * inner * len(panels) * LANES)
     grad = at(room, run * group_size)
     fill(grad, PRODUCTS * len(taps) * inner, 0)

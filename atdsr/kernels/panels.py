@@ -131,6 +131,12 @@ def scale(panel: Pointer, rows: int, factors: Vector) -> None:
 
 
 @inlined
+def add(panel: Pointer, rows: int, other: Pointer) -> None:
+    for row in range(rows):
+        put(panel, row, get(panel, row) + get(other, row))
+
+
+@inlined
 def peak_of(panel: Pointer, rows: int) -> Vector:
     # From both ends at once, so that each step does not wait for the one before.
     upper = lower = get(panel, 0)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.kernels.launch import inlined
+from atdsr.kernels.launch import inlined, routine
 from atdsr.kernels.panels import get, put
-from atdsr.kernels.vectors import Pointer, Vector
+from atdsr.kernels.vectors import LANES, Pointer, Vector, at
 
 OUTPUTS, PRODUCTS = 4, 6
 # The points of interpolation are 0, ±A, ±B and infinity. These round less than the usual 1 and 2.
@@ -63,15 +63,17 @@ def transform_inputs(out: Pointer, step: int, inputs: tuple[Vector, ...]) -> Non
     put(out, 5 * step, x5 - (_AA + _BB) * x3 + _AA * _BB * x1)
 
 
-@inlined
-def transform_back(products: Pointer, step: int) -> None:
-    """The outputs replace the middle four of six products."""
-    p0, p1, p2, p3, p4, p5 = six(products, step)
-    even_a, odd_a, even_b, odd_b = p1 + p2, p1 - p2, p3 + p4, p3 - p4
-    put(products, step, p0 + even_a + even_b)
-    put(products, 2 * step, _A * odd_a + _B * odd_b)
-    put(products, 3 * step, _AA * even_a + _BB * even_b)
-    put(products, 4 * step, p5 + _AA * _A * odd_a + _BB * _B * odd_b)
+@routine
+def transform_back(panel: Pointer, step: int, channels: int) -> None:
+    """For each channel, the outputs replace the middle four of six products."""
+    for channel in range(channels):
+        products = at(panel, channel * LANES)
+        p0, p1, p2, p3, p4, p5 = six(products, step)
+        even_a, odd_a, even_b, odd_b = p1 + p2, p1 - p2, p3 + p4, p3 - p4
+        put(products, step, p0 + even_a + even_b)
+        put(products, 2 * step, _A * odd_a + _B * odd_b)
+        put(products, 3 * step, _AA * even_a + _BB * even_b)
+        put(products, 4 * step, p5 + _AA * _A * odd_a + _BB * _B * odd_b)
 
 
 @inlined
