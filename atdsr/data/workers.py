@@ -1,8 +1,10 @@
 """Loading the stream in worker processes that outlive a stop signal, but never the run."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import cv2
@@ -46,11 +48,19 @@ def _stop_signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _raising(batches: Iterator[Any]) -> Iterator[dict[str, Any]]:
-    for batch in batches:
-        if isinstance(batch, AtdsrError):
-            raise batch
-        yield batch
+def _raising(batches: Iterator[Any], workers: Sequence[BaseProcess]) -> Iterator[dict[str, Any]]:
+    try:
+        for batch in batches:
+            if isinstance(batch, AtdsrError):
+                raise batch
+            yield batch
+    except (ConnectionError, EOFError) as error:
+        # A dying worker hangs up a moment before PyTorch can see it dead and raise this itself.
+        ended = wait([worker.sentinel for worker in workers], timeout=1)
+        for worker in workers:
+            if worker.sentinel in ended:
+                raise RuntimeError(f"DataLoader worker (pid {worker.pid}) exited unexpectedly") from error
+        raise
 
 
 @contextmanager
@@ -69,7 +79,7 @@ def loading(
     with _stop_signals_held():
         batches: Any = iter(loader)
     try:
-        yield _raising(batches)
+        yield _raising(batches, batches._workers if workers else [])
     finally:
         if workers:
             # PyTorch has no public way to end them early, and its last resort is the SIGTERM they ignore.

@@ -86,6 +86,21 @@ def test_a_dead_worker_ends_the_run(before_step):
     assert "Traceback" not in job.output()
 
 
+@pytest.mark.parametrize(("dies", "raised"), [(True, AtdsrError), (False, ConnectionResetError)])
+def test_a_broken_connection_is_blamed_on_a_worker_only_if_one_died(dies, raised, monkeypatch):
+    def hang_up(batches):
+        if dies:
+            batches._workers[0].kill()
+        raise ConnectionResetError
+
+    # Without PyTorch's own watch on the workers, which usually wins this race.
+    monkeypatch.setattr("torch.utils.data._utils.signal_handling._set_worker_pids", lambda *_: None)
+    monkeypatch.setattr("torch.utils.data._utils.signal_handling._remove_worker_pids", lambda *_: None)
+    monkeypatch.setattr("torch.utils.data.dataloader._MultiProcessingDataLoaderIter.__next__", hang_up)
+    with pytest.raises(raised, match="a loader process died" if dies else None):
+        Run("run", WORKERS).train()
+
+
 @pytest.mark.parametrize(
     ("failure", "raised", "message"),
     [
