@@ -7,11 +7,12 @@ from atdsr.plugin import hook as _hook
 
 # Resolved on first use, so that importing the package does not import torch.
 _HOMES = {
-    "AKDT": "atdsr.archs",
-    "ATD": "atdsr.archs",
-    "ATDUNet": "atdsr.archs",
+    "AKDT": "atdsr.networks",
+    "ATD": "atdsr.networks",
+    "ATDUNet": "atdsr.networks",
     "AtdsrError": "atdsr.errors",
-    "build": "atdsr.archs",
+    "blend": "atdsr.checkpoints.blending",
+    "build": "atdsr.networks",
     "load": "atdsr.checkpoints",
     "restore": "atdsr.inference",
 }

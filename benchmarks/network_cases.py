@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.inference.devices import cpu_computes_in
 from tests import reference
 
@@ -88,7 +88,7 @@ class LiteralNetwork(nn.Module):
 def build(case: Case, side: Side) -> nn.Module:
     torch.manual_seed(0)
     overrides: dict[str, Any] = {"upscale": 4} if archs.PRESETS[case.preset]["type"] == "ATD" else {}
-    net = archs.build(case.preset, use_checkpoint=case.use_checkpoint, **overrides)
+    net = networks.build(case.preset, use_checkpoint=case.use_checkpoint, **overrides)
     if side == "ours":
         return net
     if side == "baseline" and case.preset.endswith("cvpr"):

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from skimage import data
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import save_checkpoint
 from atdsr.imaging.files import read_header, write_image
 from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
@@ -31,7 +31,7 @@ atdsr.cli.main.main()
 
 
 def network(preset: str, shallow: bool) -> archs.Restorer:
-    keys = archs.resolve(preset).network_g()
+    keys = networks.resolve(preset).network_g()
     if keys["type"] == "ATD":
         keys |= {"upscale": 4} | ({"depths": [2], "num_heads": keys["num_heads"][:1]} if shallow else {})
     elif shallow:
@@ -40,7 +40,7 @@ def network(preset: str, shallow: bool) -> archs.Restorer:
             if "depths" in keys
             else {"num_blocks": [1] * 4, "num_refinement_blocks": 1}
         )
-    return archs.build(keys)
+    return networks.build(keys)
 
 
 def restore_peak(net: archs.Restorer, height: int, width: int, *flags: str) -> int:

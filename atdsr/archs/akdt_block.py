@@ -1,35 +1,75 @@
-"""AKDT's block: noise-guided attention across channels, then a noise-guided feed-forward network."""
+"""AKDT's block, on batch x channels x height x width maps. Equation numbers are the paper's."""
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor, nn
 
 from atdsr.archs.base import Layer
 from atdsr.archs.config import AKDTConfig
-from atdsr.archs.noise_estimator import Affine, ChannelNorm, NoiseEstimator
-from atdsr.archs.ops import (
-    Conv,
-    added,
-    bands,
-    full_precision,
-    has_kernels,
-    project,
-    project_each,
-    recomputed,
-    summed_products,
-    widened,
-)
+from atdsr.archs.parts import to_pixels, to_planes
 
-# The square of the floor that normalising a vector puts under its length.
-_LEAST_SQUARE = 1e-24
+
+class ChannelNorm(nn.Module):
+    """A layer norm. Unless `centred`, it divides by the deviation about the mean, and leaves the mean in."""
+
+    def __init__(self, dim: int, centred: bool) -> None:
+        super().__init__()
+        self.centred, self.eps = centred, 1e-5
+        self.body = nn.ParameterDict({"weight": torch.ones(dim)})
+        if centred:
+            self.body["bias"] = torch.zeros(dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = to_pixels(x)
+        gain = self.body["weight"] * torch.rsqrt(x.var(dim=-1, keepdim=True, correction=0) + self.eps)
+        if self.centred:
+            return to_planes((x - x.mean(dim=-1, keepdim=True)) * gain + self.body["bias"])
+        return to_planes(x * gain)
+
+
+class LearnableDilation(nn.Module):
+    """LDR, Eq. 1. The released network sums the dilated convolutions where the paper concatenates them."""
+
+    def __init__(self, inputs: int, inner: int, dilations: tuple[int, ...]) -> None:
+        super().__init__()
+        self.dilations = dilations
+        self.input_conv = nn.Conv2d(inputs, inner, 1, bias=False)
+        self.conv_layers = nn.ModuleList(
+            nn.Conv2d(inner, inner, 3, padding=rate, dilation=rate, bias=False) for rate in dilations
+        )
+        self.combine_weights = nn.Parameter(torch.randn(len(dilations)))
+        self.output_conv = nn.Conv2d(inner, inner, 1, bias=False)
+
+    def shares(self) -> Tensor:
+        return self.combine_weights.softmax(dim=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.input_conv(x)
+        first, *others = (share * conv(x) for share, conv in zip(self.shares(), self.conv_layers, strict=True))
+        return self.output_conv(sum(others, first))
+
+
+class NoiseEstimator(nn.Module):
+    """NE: a local and a global LDR, side by side."""
+
+    def __init__(self, config: AKDTConfig, dim: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        inner = int(dim * config.inner_ratio)
+        local, wide = config.local_dilations, config.global_dilations
+        self.noise_est_local = LearnableDilation(inputs, inner, local) if local else None
+        self.noise_est_global = LearnableDilation(inputs, inner, wide) if wide else None
+        self.out_conv = nn.Conv2d(inner * len(self.paths()), outputs, 1)
+
+    def paths(self) -> list[LearnableDilation]:
+        return [path for path in (self.noise_est_local, self.noise_est_global) if path is not None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.out_conv(torch.cat([path(x) for path in self.paths()], dim=1))
 
 
 class ChannelAttention(nn.Module):
-    """Queries, keys and values are affine in a few channels, so none of them is ever computed.
-
-    The second moments of those channels give every score, and attention followed by the output
-    projection is then one small matrix for each image.
-    """
+    """Noise-guided attention (NG-MSA), across channels."""
 
     def __init__(self, config: AKDTConfig, dim: int, heads: int) -> None:
         super().__init__()
@@ -38,86 +78,48 @@ class ChannelAttention(nn.Module):
         if self.guided:
             self.ldr_qkv = NoiseEstimator(config, dim, dim, 3 * dim)
         else:
-            self.qkv = Conv(dim, 3 * dim, 1, bias=config.bias)
-        self.project_out = Conv(dim, dim, 1, bias=config.bias)
+            self.qkv = nn.Conv2d(dim, 3 * dim, 1, bias=config.bias)
+        self.project_out = nn.Conv2d(dim, dim, 1, bias=config.bias)
 
-    def forward(self, x: Tensor, norm: ChannelNorm) -> Tensor:
-        if self.guided:
-            source, to_qkv = self.ldr_qkv(x, norm)
-        else:
-            source, to_qkv = x * norm(x), norm.fold_into(Affine.of(self.qkv))
-        with full_precision(x):
-            maps = to_qkv.matrix()
-            q, k, v = maps.unflatten(0, (3, self.heads, -1))
-            moments = maps[: 2 * x.shape[-1]] @ _second_moments(source)
-            q_moments, k_moments = moments.unflatten(1, (2, self.heads, -1)).unbind(1)
-            q_scale = (q_moments * q).sum(dim=-1, keepdim=True).clamp(min=_LEAST_SQUARE).rsqrt()
-            k_scale = (k_moments * k).sum(dim=-1, keepdim=True).clamp(min=_LEAST_SQUARE).rsqrt()
-            cosines = (q_moments * q_scale) @ (k * k_scale).mT
-            out = Affine.of(self.project_out)
-            mixed = out.weight @ ((cosines * self.temperature).softmax(dim=-1) @ v).flatten(1, 2)
-        return project_each(
-            source, mixed[..., :-1].to(source.dtype), (mixed[..., -1] + out.bias).to(source.dtype)
-        )
-
-
-def _second_moments(source: Tensor) -> Tensor:
-    """For each image, the mean over pixels of the outer product of [source, 1] with itself."""
-    source, count = widened(source), source.shape[1] * source.shape[2]
-    means = source.flatten(1, 2).sum(dim=1, keepdim=True) / count
-    products = summed_products(source, source) / count
-    return torch.cat([torch.cat([products, means.mT], dim=2), F.pad(means, (0, 1), value=1.0)], dim=1)
+    def forward(self, x: Tensor) -> Tensor:
+        qkv = self.ldr_qkv(x) if self.guided else self.qkv(x)
+        q, k, v = rearrange(qkv, "b (three h c) y x -> three b h c (y x)", three=3, h=self.heads)
+        scores = F.normalize(q, dim=-1) @ F.normalize(k, dim=-1).mT * self.temperature
+        return self.project_out((scores.softmax(dim=-1) @ v).reshape(x.shape))  # Eq. 6
 
 
 class FeedForward(nn.Module):
+    """The noise-guided feed-forward network (NG-FFN)."""
+
     def __init__(self, config: AKDTConfig, dim: int) -> None:
         super().__init__()
         self.gate = config.gate
         hidden = int(dim * config.ffn_expansion_factor)
-        self.project_in = Conv(dim, 2 * hidden, 1, bias=config.bias)
+        self.project_in = nn.Conv2d(dim, 2 * hidden, 1, bias=config.bias)
         guided = config.ffn == "noise_guided"
         self.ldr = NoiseEstimator(config, dim, 2 * hidden, 2 * hidden) if guided else None
-        self.project_out = Conv(hidden if config.gate else 2 * hidden, dim, 1, bias=config.bias)
+        self.act = nn.GELU()
+        self.project_out = nn.Conv2d(hidden if config.gate else 2 * hidden, dim, 1, bias=config.bias)
 
-    def forward(self, x: Tensor, norm: ChannelNorm) -> Tensor:
-        """Adds to `x`, which it may overwrite."""
-        if self.ldr is None:
-            source, widen = x * norm(x), norm.fold_into(Affine.of(self.project_in))
-        else:
-            source, widen = self.ldr(x, norm, Affine.of(self.project_in))
-        if self.gate and has_kernels(source):
-            from atdsr.kernels.gated import add_gated
-
-            return add_gated(x, source, widen.matrix(), Affine.of(self.project_out).matrix())
-        # The two halves are made separately, so that each lies contiguous in memory.
-        weights, biases = (part.to(source.dtype).chunk(2 if self.gate else 1) for part in widen)
-
-        def step(band: Tensor) -> Tensor:
-            halves = [project(band, weight, bias) for weight, bias in zip(weights, biases, strict=True)]
-            # The GELU is as wide as any map here, and quick to compute again for the gradient.
-            hidden = recomputed(_gated, *halves) if self.gate else F.gelu(halves[0])
-            return project(hidden, self.project_out.weight.flatten(1), self.project_out.bias)
-
-        widest = widen.weight.shape[0]
-        if len(parts := bands(source, widest)) == 1:
-            return added(x, step(source))
-        for band, part in zip(bands(x, widest), parts, strict=True):
-            band += step(part)
-        return x
-
-
-def _gated(gate: Tensor, value: Tensor) -> Tensor:
-    return F.gelu(gate) * value
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.project_in(x)
+        if self.ldr is not None:
+            x = self.ldr(x)
+        if not self.gate:
+            return self.project_out(self.act(x))
+        gate, value = x.chunk(2, dim=1)
+        return self.project_out(self.act(gate) * value)  # Eq. 7, whose last term the release leaves out
 
 
 class AKDTBlock(Layer):
     def __init__(self, config: AKDTConfig, dim: int, heads: int) -> None:
         super().__init__()
-        centred = config.LayerNorm_type == "WithBias"
+        self.config, centred = config, config.LayerNorm_type == "WithBias"
         self.norm1 = ChannelNorm(dim, centred)
         self.attn = ChannelAttention(config, dim, heads)
         self.norm2 = ChannelNorm(dim, centred)
         self.ffn = FeedForward(config, dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.ffn(added(self.attn(x, self.norm1), x), self.norm2)
+        x = x + self.attn(self.norm1(x))
+        return x + self.ffn(self.norm2(x))

@@ -1,25 +1,29 @@
 """The contract that all the networks keep."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-from atdsr.archs.config import NetworkConfig
-from atdsr.archs.ops import mirror_pad, recomputed
 from atdsr.errors import AtdsrError
 
 
 class Restorer(nn.Module):
     """Takes batch x channels x height x width images in 0..1, of any size, and returns them restored."""
 
-    config: NetworkConfig
+    config: Any  # has `type`, `scale`, `in_channels` and `size_multiple`
     repeats_edge: ClassVar[bool] = True
+    built_from: dict[str, Any] | None = None  # the `network_g` of a class that is not ours
+    like_weights: Tensor
 
-    def restore_padded(self, image: Tensor, dtype: torch.dtype) -> Tensor:
-        """The network itself, on a channels-last image of a size it can take. `dtype` is the weights'."""
+    def __init__(self) -> None:
+        super().__init__()
+        # Follows the weights' type. The image keeps its own, so that a cast network loses no levels of it.
+        self.register_buffer("like_weights", torch.zeros(()), persistent=False)
+
+    def restore_padded(self, image: Tensor) -> Tensor:
+        """The network itself, on an image whose sides are multiples of `config.size_multiple`."""
         raise NotImplementedError
 
     def forward(self, image: Tensor) -> Tensor:
@@ -32,11 +36,13 @@ class Restorer(nn.Module):
                 f"{config.type} takes floats of shape batch x {config.in_channels} x height x width, "
                 f"not {image.dtype} of shape {tuple(image.shape)}"
             )
-        padded = mirror_pad(image, config.size_multiple, repeat_edge=self.repeats_edge)
-        result = self.restore_padded(padded.permute(0, 2, 3, 1).contiguous(), next(self.parameters()).dtype)
-        result = result.permute(0, 3, 1, 2)
+        result = self.restore_padded(mirror_pad(image, config.size_multiple, repeat_edge=self.repeats_edge))
         result = result[:, :, : image.shape[2] * config.scale, : image.shape[3] * config.scale]
         return result.to(image.dtype).contiguous()
+
+    def network_g(self) -> dict[str, Any]:
+        """The option block that builds this network again."""
+        return self.built_from or self.config.network_g() | {"type": type(self).__name__}
 
     def compile_blocks(self, **options: Any) -> None:
         """Compile the repeated layers in place, which leaves the names of the weights alone."""
@@ -48,29 +54,17 @@ class Restorer(nn.Module):
 class Layer(nn.Module):
     """The repeated unit of a network: what is compiled, and what checkpointing recomputes."""
 
-    def run(self, recompute: bool, *inputs: Any) -> Any:
-        return recomputed(self, *inputs) if recompute else self(*inputs)
+
+def run(layer: nn.Module, *inputs: Any, recompute: bool) -> Any:
+    return checkpoint(layer, *inputs, use_reentrant=False) if recompute and layer.training else layer(*inputs)
 
 
-class Recordable(nn.Module):
-    """A module that can show its inner maps, by filling `record` while that is not None."""
-
-    record: dict[str, Any] | None = None
-
-
-@contextmanager
-def recording(net: nn.Module) -> Iterator[dict[str, dict[str, Any]]]:
-    """Collect the inner maps of the last forward pass, by module name. Maps cover the padded image.
-
-    ATD's dictionary attention gives `similarity` (batch x height x width x tokens) and `category`.
-    AKDT's noise estimators give `response` (batch x height x width x channels) and `shares` by dilation.
-    """
-    modules = {name: module for name, module in net.named_modules() if isinstance(module, Recordable)}
-    records: dict[str, dict[str, Any]] = {name: {} for name in modules}
-    for name, module in modules.items():
-        module.record = records[name]
-    try:
-        yield records
-    finally:
-        for module in modules.values():
-            module.record = None
+def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool) -> Tensor:
+    """Extend a batch x channels x height x width image down and right, mirroring as often as needed."""
+    for axis in (2, 3):
+        size = image.shape[axis]
+        position = torch.arange((size + multiple - 1) // multiple * multiple, device=image.device)
+        turn = position.new_zeros(()) + (2 * size - 1 if repeat_edge else 2 * size - 2)
+        position = position % (turn + 1 if repeat_edge else turn.clamp(min=1))
+        image = image.index_select(axis, torch.minimum(position, turn - position))
+    return image

@@ -2,14 +2,50 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
-from atdsr.archs.settings import Config, setting
+from atdsr.errors import AtdsrError
 
 Edition = Literal["original", "cvpr", "tpami"]
 Dictionary = Literal["adaptive", "per_layer", "none"]
 LEVELS = 4
+
+
+def setting(default: Any, doc: str, *, minimum: float = 1) -> Any:
+    """A key with its line in the manual. `minimum` bounds its number, or each number of its list."""
+    return field(default=default, metadata={"doc": doc, "minimum": minimum})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    type: ClassVar[str]
+    # Keys of the authors' files that change nothing, with the one value each may have (None: any).
+    inert_keys: ClassVar[Mapping[str, Any]] = {}
+
+    use_checkpoint: bool = setting(False, "Recompute each layer in the backward pass, to save memory.")
+    init: Literal["default", "identity"] = setting(
+        "default", "`identity` starts the network as plain interpolation, which shortens small runs."
+    )
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value, minimum = getattr(self, item.name), item.metadata.get("minimum", -math.inf)
+            numbers = [x for x in (value if isinstance(value, tuple) else [value]) if type(x) in (int, float)]
+            self.require(all(minimum <= x < math.inf for x in numbers), item.name, f"must be at least {minimum:g}")
+
+    def _set(self, key: str, value: Any) -> None:
+        object.__setattr__(self, key, value)
+
+    def require(self, holds: bool, key: str, rule: str) -> None:
+        if not holds:
+            raise AtdsrError(f"{self.type}: {key} {rule}, but is {self.network_g().get(key)!r}")
+
+    def network_g(self) -> dict[str, Any]:
+        """The option block that builds this network again."""
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        plain = {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
+        return {"type": self.type} | {key: value for key, value in plain.items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,6 @@
-"""Named configurations, and the step from a name or an option block to a checked configuration."""
+"""Named configurations, as `network_g` blocks."""
 
-from collections.abc import Mapping
 from typing import Any
-
-from atdsr.archs.config import AKDTConfig, ATDConfig, ATDUNetConfig, NetworkConfig
-from atdsr.archs.settings import suggestion
-from atdsr.errors import AtdsrError
-
-CONFIGS: dict[str, type[NetworkConfig]] = {"ATD": ATDConfig, "ATDUNet": ATDUNetConfig, "AKDT": AKDTConfig}
 
 _LIGHT = {
     "type": "ATD",
@@ -87,19 +80,3 @@ PRESETS: dict[str, dict[str, Any]] = {
         "inner_ratio": 0.5,
     },
 }
-
-
-def resolve(spec: str | Mapping[str, Any], /, **overrides: Any) -> NetworkConfig:
-    """Check a preset name or a `network_g` block, with overrides, without building the network."""
-    keys = ({"preset": spec} if isinstance(spec, str) else dict(spec)) | overrides
-    preset = keys.pop("preset", None)
-    if preset is not None:
-        if str(preset) not in PRESETS:
-            raise AtdsrError(f"unknown preset {preset!r}; {suggestion(preset, PRESETS)}")
-        keys = PRESETS[preset] | keys
-        if keys["type"] != PRESETS[preset]["type"]:
-            raise AtdsrError(f"preset {preset!r} is of type {PRESETS[preset]['type']}, not {keys['type']}")
-    kind = keys.pop("type", None)
-    if str(kind) not in CONFIGS:
-        raise AtdsrError(f"unknown network type {kind!r}; {suggestion(kind, CONFIGS)}")
-    return CONFIGS[kind].from_keys(keys)

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints.shapes import UNKNOWN, Ratio, Reading, read_shapes
 from atdsr.checkpoints.storage import Checkpoint
 from atdsr.errors import AtdsrError
 
-Source = Literal["tensors", "override", "metadata", "published value"]
+Source = Literal["tensors", "override", "metadata", "published value", "trial"]
+
+TRAINING_KEYS = {"init", "use_checkpoint"}  # they change nothing in a trained network
 
 
 @dataclass(frozen=True)
@@ -16,11 +18,14 @@ class Detection:
     config: archs.NetworkConfig
     sources: dict[str, Source]
 
+    def published_keys(self) -> list[str]:
+        return [key for key, source in self.sources.items() if source == "published value"]
+
 
 def detect(checkpoint: Checkpoint, /, **overrides: Any) -> Detection:
     """What no tensor reveals comes from `overrides`, else the file's metadata, else the published value."""
     try:
-        return _detect(_read(checkpoint), checkpoint.settings, overrides)
+        return _detect(_read(checkpoint), checkpoint, overrides)
     except AtdsrError as error:
         raise AtdsrError(f"{checkpoint.path}: {error}") from error
 
@@ -34,11 +39,12 @@ def _read(checkpoint: Checkpoint) -> Reading:
         raise AtdsrError("has tensors of shapes that its kind of network cannot have") from error
     if reading is None:
         names = ", ".join(list(checkpoint.weights)[:3])
-        raise AtdsrError(f"is not a checkpoint of {', '.join(archs.NETWORKS)}; its tensors begin {names}")
+        raise AtdsrError(f"is not a checkpoint of {', '.join(networks.NETWORKS)}; its tensors begin {names}")
     return reading
 
 
-def _detect(reading: Reading, stored: dict[str, Any], overrides: dict[str, Any]) -> Detection:
+def _detect(reading: Reading, checkpoint: Checkpoint, overrides: dict[str, Any]) -> Detection:
+    stored = checkpoint.settings
     keys: dict[str, Any] = {}
     sources: dict[str, Source] = dict.fromkeys(reading.revealed, "tensors")
     for key, seen in reading.revealed.items():
@@ -55,9 +61,12 @@ def _detect(reading: Reading, stored: dict[str, Any], overrides: dict[str, Any])
             raise AtdsrError(f"{key} is not the published one, and the file does not say it; override it")
         else:
             keys[key], sources[key] = published, "published value"
+    for key in stored if checkpoint.is_ours else ():
+        if key not in keys:
+            keys[key], sources[key] = stored[key], "metadata"
     for key in overrides.keys() - reading.revealed.keys():
         keys[key], sources[key] = overrides[key], "override"
-    return Detection(archs.resolve(keys), sources)
+    return Detection(networks.resolve(keys), sources)
 
 
 def spelt_out(config: archs.NetworkConfig) -> dict[str, Any]:

@@ -1,17 +1,22 @@
 """A ready network from a checkpoint alone."""
 
+import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from atdsr import archs
-from atdsr.checkpoints.detection import Source, describe, detect, spelt_out
-from atdsr.checkpoints.storage import read_checkpoint
+from atdsr import archs, networks
+from atdsr.checkpoints.detection import Detection, Source, detect, spelt_out
+from atdsr.checkpoints.probing import probe
+from atdsr.checkpoints.registered import Padded, build_registered
+from atdsr.checkpoints.storage import Checkpoint, read_checkpoint
 from atdsr.checkpoints.transfer import apply_checkpoint
+from atdsr.errors import AtdsrError
 
-_MACS_SIDE = 256
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -21,35 +26,47 @@ class Model:
     param_key: str | None
     sources: dict[str, Source]
 
-    def facts(self) -> dict[str, Any]:
-        """What `atdsr info` reports."""
-        config = self.net.config
-        settings = spelt_out(config)
-        return {
-            "file": str(self.path),
-            "weights": self.param_key or "bare",
-            "network": describe(config),
-            "type": config.type,
-            "edition": settings.get("edition"),
-            "scale": config.scale,
-            "channels": config.in_channels,
-            "parameters": sum(parameter.numel() for parameter in self.net.parameters()),
-            "macs": archs.count_macs(config, _MACS_SIDE, _MACS_SIDE),
-            "macs_input_side": _MACS_SIDE,
-            "network_g": {key: value for key, value in settings.items() if key in self.sources},
-            "sources": {key: self.sources[key] for key in settings if key in self.sources},
-        }
-
 
 def open_model(model: str | Path, /, *, param_key: str | None = None, **overrides: Any) -> Model:
     """`load`, with where the weights and each setting came from."""
     checkpoint = read_checkpoint(model, param_key)
-    detection = detect(checkpoint, **overrides)
     # The initial weights are thrown away, so they must use up none of the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        net = archs.build(detection.config.network_g())
+        is_other = checkpoint.is_ours and checkpoint.settings["type"] not in networks.NETWORKS
+        net, sources = (_registered if is_other else _detected)(checkpoint, overrides)
+    return Model(net.eval(), checkpoint.path, checkpoint.param_key, sources)
+
+
+def _registered(checkpoint: Checkpoint, overrides: dict[str, Any]) -> tuple[archs.Restorer, dict[str, Source]]:
+    settings = checkpoint.settings | overrides
+    try:
+        built = build_registered(settings)
+        net = built if isinstance(built, archs.Restorer) else Padded(built, settings)
+    except AtdsrError as error:
+        raise AtdsrError(f"{checkpoint.path}: {error}") from error
+    apply_checkpoint(built, checkpoint)
+    net.built_from = settings
+    return net, {key: "override" if key in overrides else "metadata" for key in settings}
+
+
+def _detected(checkpoint: Checkpoint, overrides: dict[str, Any]) -> tuple[archs.Restorer, dict[str, Source]]:
+    detection = detect(checkpoint, **overrides)
+    net = networks.build(detection.config.network_g())
     apply_checkpoint(net, checkpoint)
-    return Model(net.eval(), checkpoint.path, checkpoint.param_key, detection.sources)
+    return net, detection.sources if checkpoint.is_ours else _assume(net.eval(), detection, checkpoint.path)
+
+
+def _assume(net: archs.Restorer, detection: Detection, path: Path) -> dict[str, Source]:
+    """Settle what another program's file leaves open, and say so."""
+    sources, open_keys = dict(detection.sources), detection.published_keys()
+    found, gain = probe(net, set(open_keys)) if isinstance(net, archs.ATD) else ({}, 0.0)
+    net.config = networks.resolve(net.config.network_g() | found)
+    sources |= dict.fromkeys(found, "trial")
+    if open_keys:
+        values = ", ".join(f"{key} {json.dumps(spelt_out(net.config)[key])}" for key in open_keys)
+        why = f"that {min(found)} restores a test picture {gain:.1f} dB better" if found else "as published"
+        logger.warning(f"{path}: does not store these, so they are assumed: {values} ({why}). --set overrides.")
+    return sources
 
 
 def load(model: str | Path, /, *, param_key: str | None = None, **overrides: Any) -> archs.Restorer:

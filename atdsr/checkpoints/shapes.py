@@ -127,14 +127,17 @@ def _read_atd(shapes: Shapes) -> Reading:
         "norm": "no_norm" not in shapes,
     }
     if keys["edition"] != "original":
-        is_light = all(keys[key] == PRESETS["atd_light"][key] for key in ("embed_dim", "upsampler"))
-        reading.hidden["category_size"] = PRESETS["atd_light_cvpr" if is_light else "atd_cvpr"][
-            "category_size"
-        ]
+        reading.hidden["category_size"] = published_category_size(keys["embed_dim"], keys["upsampler"])
     if keys["norm"]:
         reading.hidden["img_range"] = ATDConfig.img_range
         reading.hidden["mean"] = ATDConfig.mean
     return reading
+
+
+def published_category_size(embed_dim: int, upsampler: str) -> int:
+    light = PRESETS["atd_light_cvpr"]
+    is_light = (embed_dim, upsampler) == (light["embed_dim"], light["upsampler"])
+    return (light if is_light else PRESETS["atd_cvpr"])["category_size"]
 
 
 def _read_head(shapes: Shapes, channels: int) -> tuple[str, int]:

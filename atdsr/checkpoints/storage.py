@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ Weights = Mapping[str, Tensor]
 
 # Where trainers put the weights, best first.
 PARAM_KEYS = ("params_ema", "params-ema", "params", "state_dict")
+_SETTINGS_KEYS = ("network_g", "metadata")
 # DistributedDataParallel adds the first to the front of a name; torch.compile adds the second at any depth.
 _WRAPPERS = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 
@@ -32,6 +34,7 @@ class Checkpoint:
     weights: dict[str, Tensor]
     param_key: str | None  # None if the file holds the tensors bare
     settings: dict[str, Any]  # our `network_g` or traiNNer-redux's `metadata`; empty if it has neither
+    is_ours: bool = False  # the settings are a whole `network_g`
 
 
 def read_torch_file(path: str | Path) -> Any:
@@ -69,7 +72,7 @@ def read_checkpoint(path: str | Path, param_key: str | None = None) -> Checkpoin
     if not path.is_file():
         names = ", ".join(bundled_models())
         raise AtdsrError(f"{path}: no such file" + (f", and the bundled models are {names}" if names else ""))
-    content, settings = _read_safetensors(path) if _is_safetensors(path) else _read_pth(path)
+    content, header = _read_safetensors(path) if _is_safetensors(path) else _read_pth(path)
     groups = [key for key in (param_key, *PARAM_KEYS) if isinstance(content.get(key), Mapping)]
     if param_key not in (None, *PARAM_KEYS, *groups):
         raise AtdsrError(f"{path}: has no weights under {param_key!r}")
@@ -82,7 +85,9 @@ def read_checkpoint(path: str | Path, param_key: str | None = None) -> Checkpoin
     if not weights:
         found = ", ".join(map(str, list(content)[:8])) or "nothing"
         raise AtdsrError(f"{path}: holds no weights, bare or under {', '.join(PARAM_KEYS)}; found {found}")
-    return Checkpoint(path, weights, used, dict(settings) if isinstance(settings, Mapping) else {})
+    key = next((key for key in _SETTINGS_KEYS if isinstance(header.get(key), Mapping) and header[key]), None)
+    settings = dict(header[key]) if key else {}
+    return Checkpoint(path, weights, used, settings, key == "network_g" and isinstance(settings.get("type"), str))
 
 
 def _is_safetensors(path: Path) -> bool:
@@ -93,7 +98,7 @@ def _read_pth(path: Path) -> tuple[Mapping[Any, Any], Any]:
     content = read_torch_file(path)
     if not isinstance(content, Mapping):
         raise AtdsrError(f"{path}: holds a {type(content).__name__}, not named weights")
-    return content, content.get("network_g") or content.get("metadata")
+    return content, content
 
 
 def _read_safetensors(path: Path) -> tuple[Mapping[Any, Any], Any]:
@@ -102,11 +107,11 @@ def _read_safetensors(path: Path) -> tuple[Mapping[Any, Any], Any]:
             content, header = {name: file.get_tensor(name) for name in file.offset_keys()}, file.metadata()
     except (OSError, safetensors.SafetensorError) as error:
         raise AtdsrError(f"{path}: cannot be read as safetensors: {error}") from error
-    header = header or {}
-    try:
-        return content, json.loads(header.get("network_g") or header.get("metadata") or "{}")
-    except json.JSONDecodeError:  # other tools keep free text under that name
-        return content, {}
+    settings = {}
+    for key in _SETTINGS_KEYS:
+        with suppress(json.JSONDecodeError):  # other tools keep free text under such names
+            settings[key] = json.loads((header or {}).get(key, ""))
+    return content, settings
 
 
 def save_checkpoint(

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from atdsr.archs import Restorer
-from atdsr.checkpoints.detection import describe, detect, spelt_out
+from atdsr.checkpoints.detection import TRAINING_KEYS, describe, detect, spelt_out
 from atdsr.checkpoints.storage import Checkpoint, read_checkpoint
 from atdsr.errors import AtdsrError
 
@@ -113,7 +113,7 @@ def _other_settings(net: nn.Module, checkpoint: Checkpoint) -> list[str]:
     return [
         f"{key} is {ours.get(key, 'unset')} here, but the file was saved with {theirs[key]}"
         for key, source in detection.sources.items()
-        if source != "tensors" and ours.get(key) != theirs[key]
+        if source != "tensors" and key not in TRAINING_KEYS and ours.get(key) != theirs[key]
     ]
 
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from atdsr.data.datasets import (
         BicubicDataset,
+        DegradedDataset,
         GaussianNoiseDataset,
         JPEGDataset,
         PairedDataset,
         RestorationDataset,
     )
 
-__all__ = ["BicubicDataset", "GaussianNoiseDataset", "JPEGDataset", "PairedDataset", "RestorationDataset"]
+__all__ = ["BicubicDataset", "DegradedDataset", "GaussianNoiseDataset", "JPEGDataset", "PairedDataset", "RestorationDataset"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from atdsr.data.pairing import Pair
-from atdsr.data.problems import refuse_if_any
+from atdsr.errors import refuse_if_any
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import to_channels, to_float
 from atdsr.imaging.decoding import Header, turn_upright

@@ -1,5 +1,6 @@
-"""The four datasets. They take BasicSR's dataset block, and work under its own models too."""
+"""The datasets. They take BasicSR's dataset block, and work under its own models too."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
@@ -16,22 +17,25 @@ from atdsr.data.cache import DecodedCache
 from atdsr.data.options import (
     BicubicOptions,
     DatasetOptions,
+    DegradedOptions,
     GaussianNoiseOptions,
     JPEGOptions,
     PairedOptions,
-    SameSizeOptions,
+    SyntheticOptions,
     as_list,
 )
-from atdsr.data.pairing import Pair, clean_images, find_pairs, open_degraded
+from atdsr.data.pairing import Pair, clean_images, find_pairs, listed_pairs, open_degraded
 from atdsr.data.sources import open_source
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import quantize, to_channels, to_float, to_luma
 from atdsr.imaging.decoding import turn_upright
+from atdsr.imaging.degradations import degrade
 from atdsr.imaging.degrade import add_noise, add_test_noise, compress_jpeg
+from atdsr.imaging.drawings import draw_patch
 from atdsr.imaging.resize import mirrored_region, shrink, shrink_region, trim_to_multiple
 
 Options = TypeVar("Options", bound=DatasetOptions)
-SameSize = TypeVar("SameSize", bound=SameSizeOptions)
+Synthetic = TypeVar("Synthetic", bound=SyntheticOptions)
 Images = tuple[np.ndarray, np.ndarray]  # LQ and GT, as HxWxC
 
 # The flips and rotations that (use_hflip, use_rot) allow, by their EXIF numbers.
@@ -145,7 +149,11 @@ class PairedDataset(RestorationDataset[PairedOptions]):
         options, pairs = self.options, []
         roots = (options.dataroot_gt, options.dataroot_lq, options.meta_info_file)
         for gt, lq, names in zip_longest(*map(as_list, roots)):
-            pairs += find_pairs(open_source(gt), open_degraded(lq, self.scale), names, options.filename_tmpl)
+            sources = open_source(gt), open_degraded(lq, self.scale)
+            if options.pairs_file:
+                pairs += listed_pairs(*sources, options.pairs_file)
+            else:
+                pairs += find_pairs(*sources, names, options.filename_tmpl)
         Alignment.of_input(self.scale).check(pairs)
         return pairs
 
@@ -165,42 +173,49 @@ class PairedDataset(RestorationDataset[PairedOptions]):
         )
 
 
-class BicubicDataset(RestorationDataset[BicubicOptions]):
-    """Clean images, with the inputs that `atdsr prepare --scale` would store."""
+class _SyntheticDataset(RestorationDataset[Synthetic]):
+    def _source(self, pair: Pair, size: int, rng: np.random.Generator) -> np.ndarray:
+        """What a training patch of that size is cut from."""
+        is_drawn = _happens(self.options.drawn_share, rng)
+        return draw_patch(size, rng) if is_drawn else self._cache.read(pair.gt)
 
-    options_class = BicubicOptions
-
-    def _read(self, pair: Pair) -> np.ndarray:
-        gt = self._cache.read(pair.gt)
-        height, width = (max(side, self.scale) for side in gt.shape[:2])
-        return trim_to_multiple(mirrored_region(gt, 0, 0, height, width), self.scale)
-
-    def _whole_images(self, pair: Pair) -> Images:
-        gt = self._read(pair)
-        return self._convert(shrink(gt, self.scale)), self._convert(gt)
-
-    def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
-        gt, scale = self._read(pair), self.scale
-        top, left = _random_corner(gt.shape[0] // scale, gt.shape[1] // scale, lq_size, rng)
-        lq = shrink_region(gt, scale, top, left, lq_size, lq_size)
-        return self._cut(lq, 0, 0, lq_size, turn), self._cut(
-            gt, top * scale, left * scale, lq_size * scale, turn
-        )
-
-
-class _SameSizeDataset(RestorationDataset[SameSize]):
     def _clean_patch(self, gt: np.ndarray, size: int, turn: int, rng: np.random.Generator) -> np.ndarray:
         patch = self._cut(gt, *_random_corner(gt.shape[0], gt.shape[1], size, rng), size, turn)
-        if _happens(self.options.grey_share, rng):
-            return to_channels(to_channels(patch, 1), patch.shape[2])
-        return patch
+        return _greyed(patch) if _happens(self.options.grey_share, rng) else patch
+
+    def _fitted(self, gt: np.ndarray) -> np.ndarray:
+        """With sides that are multiples of the scale."""
+        height, width = (max(side, self.scale) for side in gt.shape[:2])
+        return trim_to_multiple(mirrored_region(gt, 0, 0, height, width), self.scale)
 
 
 def _happens(chance: float, rng: np.random.Generator) -> bool:
     return chance > 0 and rng.random() < chance
 
 
-class GaussianNoiseDataset(_SameSizeDataset[GaussianNoiseOptions]):
+def _greyed(pixels: np.ndarray) -> np.ndarray:
+    return to_channels(to_channels(pixels, 1), pixels.shape[2])
+
+
+class BicubicDataset(_SyntheticDataset[BicubicOptions]):
+    """Clean images, with the inputs that `atdsr prepare --scale` would store."""
+
+    options_class = BicubicOptions
+
+    def _whole_images(self, pair: Pair) -> Images:
+        gt = self._fitted(self._cache.read(pair.gt))
+        return self._convert(shrink(gt, self.scale)), self._convert(gt)
+
+    def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
+        scale = self.scale
+        gt = self._fitted(self._source(pair, lq_size * scale, rng))
+        top, left = _random_corner(gt.shape[0] // scale, gt.shape[1] // scale, lq_size, rng)
+        lq = self._cut(shrink_region(gt, scale, top, left, lq_size, lq_size), 0, 0, lq_size, turn)
+        gt = self._cut(gt, top * scale, left * scale, lq_size * scale, turn)
+        return (_greyed(lq), _greyed(gt)) if _happens(self.options.grey_share, rng) else (lq, gt)
+
+
+class GaussianNoiseDataset(_SyntheticDataset[GaussianNoiseOptions]):
     """Clean images, with unclipped Gaussian noise: fresh in training, the benchmarks' own in tests."""
 
     options_class = GaussianNoiseOptions
@@ -210,7 +225,7 @@ class GaussianNoiseDataset(_SameSizeDataset[GaussianNoiseOptions]):
         return add_test_noise(gt, as_list(self.options.sigma_range)[0] if sigma is None else sigma), gt
 
     def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
-        gt = self._clean_patch(self._cache.read(pair.gt), lq_size, turn, rng)
+        gt = self._clean_patch(self._source(pair, lq_size, rng), lq_size, turn, rng)
         if _happens(self.options.clean_share, rng):
             return gt, gt
         levels = as_list(self.options.sigma_range) or [self.options.sigma_test]
@@ -221,7 +236,7 @@ class GaussianNoiseDataset(_SameSizeDataset[GaussianNoiseOptions]):
         return (quantize(noisy) if _happens(self.options.clipped_share, rng) else noisy), gt
 
 
-class JPEGDataset(_SameSizeDataset[JPEGOptions]):
+class JPEGDataset(_SyntheticDataset[JPEGOptions]):
     """Clean images, compressed by OpenCV's JPEG encoder."""
 
     options_class = JPEGOptions
@@ -234,7 +249,7 @@ class JPEGDataset(_SameSizeDataset[JPEGOptions]):
         return compress_jpeg(gt, as_list(self.options.quality_factor)[0]), gt
 
     def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
-        gt = self._cache.read(pair.gt)
+        gt = self._source(pair, lq_size + _JPEG_BLOCK, rng)
         # Half the patches start on JPEG's block grid, as a whole file does; half do not, as a cropped one.
         margin = int(np.clip(min(gt.shape[:2]) - lq_size, 0, _JPEG_BLOCK - 1)) if _happens(0.5, rng) else 0
         size = lq_size + margin
@@ -247,3 +262,33 @@ class JPEGDataset(_SameSizeDataset[JPEGOptions]):
         top, left = _random_corner(size, size, lq_size, rng)
         patch = np.s_[top : top + lq_size, left : left + lq_size]
         return lq[patch], gt[patch]
+
+
+class DegradedDataset(_SyntheticDataset[DegradedOptions]):
+    """Clean images, through a list of random degradations. Outside training, a file's name fixes the draws."""
+
+    options_class = DegradedOptions
+
+    def _degrade(self, clean: np.ndarray, rng: np.random.Generator) -> Images:
+        steps = self.options.degradations
+        if self.options.shuffle_degradations:
+            steps = [steps[index] for index in rng.permutation(len(steps))]
+        lq, gt = degrade(clean, steps, self.scale, rng)
+        return (quantize(lq) if _happens(self.options.clipped_share, rng) else lq), gt
+
+    def _whole_images(self, pair: Pair) -> Images:
+        rng = np.random.default_rng(zlib.crc32(pair.gt.stem.encode(errors="replace")))
+        return self._degrade(self._convert(self._fitted(pair.gt.read())), rng)
+
+    def _patches(self, pair: Pair, lq_size: int, turn: int, rng: np.random.Generator) -> Images:
+        scale = self.scale
+        # Half the patches have an image's borders and JPEG's block grid, and half are cut from the inside.
+        margin = _JPEG_BLOCK // 2 if _happens(0.5, rng) else 0
+        source = self._source(pair, (lq_size + margin) * scale, rng)
+        size = int(np.clip(min(source.shape[:2]) // scale, lq_size, lq_size + margin))
+        lq, gt = self._degrade(self._clean_patch(source, size * scale, turn, rng), rng)
+        top, left = _random_corner(size, size, lq_size, rng)
+        return (
+            mirrored_region(lq, top, left, lq_size, lq_size),
+            mirrored_region(gt, top * scale, left * scale, lq_size * scale, lq_size * scale),
+        )

@@ -17,9 +17,10 @@ from pydantic import (
 )
 
 from atdsr.errors import AtdsrError
+from atdsr.imaging.degradations import Steps
+from atdsr.imaging.degradations.steps import Share
 
 Paths = str | Annotated[list[str], Field(min_length=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Quality = Annotated[int, Field(ge=1, le=100)]
 
 
@@ -29,7 +30,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 class _Block(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
 class IOBackend(_Block):
@@ -46,12 +47,21 @@ class PaperScores(_Block):
     )
 
 
+class MixingOptions(_Block):
+    """Mixup: each pair is blended with another of the whole batch, over all devices."""
+
+    mixup: bool = Field(False, description="Turn mixup on.")
+    mixup_beta: PositiveFloat = Field(1.2, description="b of the Beta(b, b) draw that weighs a step's blend.")
+    use_identity: bool = Field(False, description="Leave half of the steps unmixed.")
+
+
 class DatasetOptions(_Block):
-    """What the four datasets share."""
+    """What all datasets share."""
 
     name: str = Field("dataset", description="Names the set in logs, tables and result folders.")
     type: str = Field(
-        description="`PairedDataset`, `BicubicDataset`, `GaussianNoiseDataset` or `JPEGDataset`."
+        description="`PairedDataset`, `BicubicDataset`, `GaussianNoiseDataset`, `JPEGDataset` or "
+        "`DegradedDataset`."
     )
     phase: str | None = Field(None, description="Filled in from the block's key: `train`, `val` or `test`.")
     scale: PositiveInt | None = Field(None, description="Filled in from the file's `scale`.")
@@ -161,6 +171,18 @@ class PairedOptions(DatasetOptions):
         description="A degraded image's name, with `{}` for the clean one's. Endings like `x4` need none.",
     )
 
+    pairs_file: str | None = Field(
+        None,
+        description="A text file with a clean and a degraded image's path on each line, parted by a comma. "
+        "It takes the place of pairing by name.",
+    )
+
+    @model_validator(mode="after")
+    def _one_way_to_pair(self) -> Self:
+        if self.pairs_file and (self.meta_info_file or len(as_list(self.dataroot_gt)) > 1):
+            raise ValueError("pairs_file goes with one dataroot_gt, and no meta_info_file")
+        return self
+
     @field_validator("filename_tmpl")
     @classmethod
     def _check_template(cls, template: str) -> str:
@@ -169,7 +191,16 @@ class PairedOptions(DatasetOptions):
         return template
 
 
-class _SyntheticOptions(DatasetOptions):
+class SyntheticOptions(DatasetOptions):
+    """What the sets that make their own inputs share."""
+
+    drawn_share: Share = Field(
+        0,
+        description="Share of training patches that are drawn, not cut from an image: flat colours, "
+        "gradients, shapes, lines, text and dithering.",
+    )
+    grey_share: Share = Field(0, description="Share of colour training patches made grey before degrading.")
+
     @model_validator(mode="after")
     def _refuse_degraded_root(self) -> Self:
         if self.dataroot_lq is not None:
@@ -177,19 +208,18 @@ class _SyntheticOptions(DatasetOptions):
         return self
 
 
-class BicubicOptions(_SyntheticOptions):
+class BicubicOptions(SyntheticOptions):
     """Clean images, shrunk as the benchmarks' were."""
 
     type: str = Field("BicubicDataset", description="Clean images, shrunk as the benchmarks' were.")
 
 
-class SameSizeOptions(_SyntheticOptions):
+class SameSizeOptions(SyntheticOptions):
     """What the noise and JPEG sets share."""
 
     clean_share: Share = Field(
         0, description="Share of training patches left undegraded, so that a blind model spares clean photos."
     )
-    grey_share: Share = Field(0, description="Share of colour training patches made grey before degrading.")
 
     @model_validator(mode="after")
     def _refuse_scale(self) -> Self:
@@ -254,9 +284,21 @@ class JPEGOptions(SameSizeOptions):
         return self
 
 
+class DegradedOptions(SyntheticOptions):
+    """Clean images, through a list of random degradations."""
+
+    type: str = Field("DegradedDataset", description="Clean images, through a list of random degradations.")
+    degradations: Steps = Field(description="A list of [steps](degradations.md), or the name of one.")
+    shuffle_degradations: bool = Field(False, description="Take the list's steps in random order.")
+    clipped_share: Share = Field(
+        1, description="Share of inputs clipped and rounded to 8 bits at the end, as a saved file is."
+    )
+
+
 DATASET_OPTIONS: dict[str, type[DatasetOptions]] = {
     "PairedDataset": PairedOptions,
     "BicubicDataset": BicubicOptions,
     "GaussianNoiseDataset": GaussianNoiseOptions,
     "JPEGDataset": JPEGOptions,
+    "DegradedDataset": DegradedOptions,
 }

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from atdsr.data.problems import refuse_if_any
+from atdsr.errors import refuse_if_any
 from atdsr.data.sources import Source, StoredImage, open_source, read_lines, stem_of
 from atdsr.errors import AtdsrError
 from atdsr.imaging.files import IMAGE_SUFFIXES
@@ -20,6 +20,7 @@ _EXTENSION = re.compile("(?:{})(?![^\\s,;])".format("|".join(map(re.escape, IMAG
 _SHAPE_ENDING = re.compile(r"\s\([\d, ]+\)(?:\s+\d+)?$")
 
 _Key = Callable[[str], str]
+Entry = TypeVar("Entry")
 
 
 class Pair(NamedTuple):
@@ -128,23 +129,48 @@ def _by_unique_key(names: Iterable[str], key: _Key) -> dict[str, str]:
     return {key: name for key, name in keyed if counts[key] == 1}
 
 
+def listed_pairs(gt: Source, lq: Source, list_file: str) -> list[Pair]:
+    """The pairs of a file whose lines are `clean.png, degraded.png`, as Real-ESRGAN's are."""
+    finders = _name_finder(gt), _name_finder(lq)
+
+    def find(line: str) -> Pair | None:
+        for comma in re.finditer(",", line):  # a name may have commas too
+            clean, degraded = finders[0](line[: comma.start()]), finders[1](line[comma.end() :])
+            if clean and degraded:
+                return Pair(StoredImage(gt, clean), StoredImage(lq, degraded))
+        return None
+
+    return _read_list(list_file, find, f"an image in {gt.root}, and after a comma one in {lq.root}")
+
+
 def _listed_names(source: Source, list_file: str) -> list[str]:
+    return _read_list(list_file, _name_finder(source), f"one image in {source.root}")
+
+
+def _name_finder(source: Source) -> Callable[[str], str | None]:
     exact, by_stem = set(source.names), _by_unique_key(source.names, _loose_stem)
     prefixes = [f"{root.as_posix()}/" for root in (Path(source.root).absolute(), Path(source.root), Path())]
-    names, problems = [], []
-    for number, line in enumerate(read_lines(Path(list_file).expanduser()), start=1):
+
+    def find(line: str) -> str | None:
         text = _SHAPE_ENDING.sub("", line.strip()).strip().strip('"').replace("\\", "/")
         for prefix in prefixes:
             text = text if text in exact else text.removeprefix(prefix)
         extensions = list(_EXTENSION.finditer(text))
         # A shape or a label may follow the name. A second name may not: partners are found by name alone.
         stem = text[: extensions[0].start()] if len(extensions) == 1 else text
-        name = text if text in exact else by_stem.get(_loose(stem))
-        if name:
-            names.append(name)
-        elif text and not text.startswith("#"):
+        return text if text in exact else by_stem.get(_loose(stem))
+
+    return find
+
+
+def _read_list(list_file: str, find: Callable[[str], Entry | None], expected: str) -> list[Entry]:
+    entries, problems = [], []
+    for number, line in enumerate(read_lines(Path(list_file).expanduser()), start=1):
+        if entry := find(line):
+            entries.append(entry)
+        elif (text := line.strip().strip('"')) and not text.startswith("#"):
             problems.append(f"line {number}: {line.strip()[:200]!r}")
-    refuse_if_any(problems, f"{list_file} has lines that do not name one image in {source.root}")
-    if not names:
+    refuse_if_any(problems, f"{list_file} has lines that do not name {expected}")
+    if not entries:
         raise AtdsrError(f"{list_file}: lists no images")
-    return names
+    return entries

@@ -12,7 +12,7 @@ import lmdb
 import numpy as np
 
 from atdsr.data import lmdb_format
-from atdsr.data.problems import refuse_if_any
+from atdsr.errors import refuse_if_any
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import drop_alpha
 from atdsr.imaging.decoding import Header, decode

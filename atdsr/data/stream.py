@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from atdsr.data.datasets import RestorationDataset
+from atdsr.data.options import MixingOptions
 from atdsr.errors import AtdsrError
-from atdsr.options.training import MixingOptions
 
 # Each use of the seed has a number of its own, which keeps their draws independent.
 ORDER, SAMPLE, MIXUP, NETWORK, VALIDATION = range(5)
@@ -105,15 +106,17 @@ class SampleStream:
         needed = {*own, *(partners[number] for number in own if partners)}
         pairs = {number: self.sample(number, stage.gt_size) for number in needed}
 
-        def stacked(key: str) -> Tensor:
-            images = _stack([pairs[number][key] for number in own])
-            if partners:
+        def stacked(key: str) -> Tensor | list[Any]:
+            values = [pairs[number][key] for number in own]
+            if not isinstance(values[0], Tensor | np.ndarray | np.number | int | float):
+                return values
+            images = _stack(values)
+            if partners and images.is_floating_point():
                 images = _stack([pairs[partners[number]][key] for number in own]).lerp_(images, weight)
             return images
 
         return {
-            "lq": stacked("lq"),
-            "gt": stacked("gt"),
+            **{key: stacked(key) for key in pairs[own[0]]},
             "first_sample": own.start,
             "device_batch": stage.device_batch,
             "step_samples": len(batch),
@@ -123,7 +126,7 @@ class SampleStream:
 
     def sample(self, number: int, gt_size: int | None) -> Mapping[str, Any]:
         index, rng = self.index(number), generator(self.seed, SAMPLE, number)
-        if hasattr(self.dataset, "sample") and type(self.dataset).__getitem__.__module__.startswith("atdsr."):
+        if type(self.dataset).__getitem__ is RestorationDataset.__getitem__:
             return self.dataset.sample(index, gt_size, rng)
         # Someone else's dataset, or a subclass of ours whose own __getitem__ must not be skipped.
         seed_global_generators(rng)
@@ -154,18 +157,24 @@ class SampleStream:
         return weight, dict(zip(ring, ring[1:] + ring[:1], strict=True))
 
 
-def _stack(images: list[Tensor]) -> Tensor:
+def _stack(values: list[Any]) -> Tensor:
+    images = list(map(torch.as_tensor, values))
     if len(shapes := {tuple(image.shape) for image in images}) > 1:
         raise AtdsrError(f"datasets.train: the samples of a batch differ in size: {sorted(shapes)}")
     return torch.stack(images)
 
 
-def _crop(pair: Mapping[str, Any], gt_size: int, rng: np.random.Generator) -> dict[str, Tensor]:
+def _crop(pair: Mapping[str, Any], gt_size: int, rng: np.random.Generator) -> dict[str, Any]:
     lq, gt = pair["lq"], pair["gt"]
     scale = gt.shape[-1] // lq.shape[-1]
     size = gt_size // scale
     top, left = (int(rng.integers(max(side - size, 0) + 1)) for side in lq.shape[-2:])
-    return {
-        key: image[..., top * factor : (top + size) * factor, left * factor : (left + size) * factor]
-        for key, image, factor in (("lq", lq, 1), ("gt", gt, scale))
-    }
+    factors = {tuple(lq.shape[-2:]): 1, tuple(gt.shape[-2:]): scale}
+
+    def cut(value: Any) -> Any:
+        """A mask goes with the image whose size it has."""
+        if factor := factors.get(tuple(getattr(value, "shape", ())[-2:])):
+            return value[..., top * factor : (top + size) * factor, left * factor : (left + size) * factor]
+        return value
+
+    return {key: cut(value) for key, value in pair.items()}

@@ -1,5 +1,8 @@
 """Channels and depths. Arrays are HxW or HxWxC in RGB order; floats run from 0 to 1."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -27,6 +30,14 @@ def quantize(floats: np.ndarray, dtype: np.dtype | type = np.uint8) -> np.ndarra
     """Clip to 0..1 and round to the nearest level."""
     levels = np.clip(floats, 0, 1) * white_level(dtype)
     return np.rint(levels, out=levels).astype(dtype)
+
+
+def to_picture(planes: np.ndarray, dataset_opt: Mapping[str, Any]) -> np.ndarray:
+    """A dataset's CxHxW floats as HxWxC, without its normalisation."""
+    pixels = np.ascontiguousarray(planes.transpose(1, 2, 0))
+    if dataset_opt.get("std"):
+        pixels = pixels * np.float32(dataset_opt["std"])
+    return pixels + np.float32(dataset_opt["mean"]) if dataset_opt.get("mean") else pixels
 
 
 def to_uint8(pixels: np.ndarray) -> np.ndarray:

@@ -21,11 +21,11 @@ def add_test_noise(pixels: np.ndarray, sigma: float) -> np.ndarray:
     return (to_float(pixels) + noise).astype(np.float32)
 
 
-def compress_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
+def compress_jpeg(pixels: np.ndarray, quality: int, *, full_chroma: bool = False) -> np.ndarray:
     """Grey or RGB pixels after OpenCV's JPEG encoder, as uint8."""
-    is_encoded, data = cv2.imencode(
-        ".jpg", swap_red_blue(to_uint8(pixels)), [cv2.IMWRITE_JPEG_QUALITY, quality]
-    )
+    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444 if full_chroma else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420
+    settings = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+    is_encoded, data = cv2.imencode(".jpg", swap_red_blue(to_uint8(pixels)), settings)
     decoded = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if is_encoded else None
     if decoded is None:
         raise AtdsrError(f"JPEG cannot hold an image of {pixels.shape[1]}x{pixels.shape[0]}")

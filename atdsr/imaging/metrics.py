@@ -30,7 +30,7 @@ def psnr(
     test_y_channel: bool = False,
 ) -> float:
     """Peak signal-to-noise ratio in dB; infinite for equal images."""
-    first, second = _cropped_pair(img, img2, crop_border, input_order, smallest=1)
+    first, second = cropped_pair(img, img2, crop_border, input_order, smallest=1)
     is_luma = test_y_channel and first.shape[2] == 3
     if first.dtype == second.dtype == np.uint8 and not is_luma:
         squared_error = cv2.norm(first, second, cv2.NORM_L2SQR)
@@ -57,7 +57,7 @@ def ssim(
     `volumetric` is MATLAB's `ssim` on a colour array, as in SIDD's published figures: the window also runs
     across the channels, and over the edges, which are repeated.
     """
-    first, second = _cropped_pair(img, img2, crop_border, input_order, smallest=1 if volumetric else _WINDOW)
+    first, second = cropped_pair(img, img2, crop_border, input_order, smallest=1 if volumetric else _WINDOW)
     is_luma = test_y_channel and first.shape[2] == 3
     if volumetric:
         edges = ((_RADIUS, _RADIUS), (_RADIUS, _RADIUS), (0, 0))
@@ -86,7 +86,7 @@ def convention_name(
     return ", ".join([*parts, "volumetric"] if volumetric else parts)
 
 
-def _cropped_pair(
+def cropped_pair(
     first: np.ndarray, second: np.ndarray, border: int, order: str, smallest: int
 ) -> tuple[np.ndarray, np.ndarray]:
     if order not in ("HWC", "CHW"):

@@ -1,15 +1,41 @@
-"""Bicubic resizing by whole factors, as MATLAB's `imresize` does it for the benchmarks."""
+"""Resizing: by whole factors as MATLAB's `imresize` does it for the benchmarks, and to any size."""
 
 from functools import cache
+from typing import Literal
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from PIL import Image
 
 from atdsr.imaging.color import white_level
 
 # Values filtered at a time, so that the floats stay in the processor's cache.
 _STRIP_VALUES = 1 << 16
+
+Filter = Literal["area", "bilinear", "bicubic", "lanczos", "nearest", "aliased_bilinear", "aliased_bicubic"]
+# Pillow widens its filters when it shrinks. OpenCV does not, and so aliases.
+_PILLOW_FILTERS = {
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+    "lanczos": Image.Resampling.LANCZOS,
+}
+_OPENCV_FILTERS = {
+    "area": cv2.INTER_AREA,
+    "nearest": cv2.INTER_NEAREST_EXACT,
+    "aliased_bilinear": cv2.INTER_LINEAR,
+    "aliased_bicubic": cv2.INTER_CUBIC,
+}
+
+
+def resize(floats: np.ndarray, height: int, width: int, kind: Filter) -> np.ndarray:
+    """HxWxC float32 pixels at any size, unclipped. At their own size they are returned as they are."""
+    if floats.shape[:2] == (height, width):
+        return floats
+    if kind in _OPENCV_FILTERS:
+        return np.atleast_3d(cv2.resize(floats, (width, height), interpolation=_OPENCV_FILTERS[kind]))
+    planes = (Image.fromarray(plane).resize((width, height), _PILLOW_FILTERS[kind]) for plane in cv2.split(floats))
+    return np.dstack([np.asarray(plane) for plane in planes])
 
 
 def trim_to_multiple(pixels: np.ndarray, scale: int) -> np.ndarray:

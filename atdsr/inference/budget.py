@@ -3,13 +3,15 @@
 from torch import nn
 
 from atdsr.archs import AKDTConfig, ATDConfig, ATDUNetConfig
+from atdsr.archs.atd_layer import ATDBlock
+from atdsr.fast import plain_layers
 
 GIB = 2**30
 # Fixed rather than taken from the free memory, so that the same command always gives the same picture.
 DEFAULT_MEMORY_GB = 2.0
 
 
-def bytes_per_pixel(net: nn.Module, scale: int) -> int:
+def bytes_per_pixel(net: nn.Module, scale: int, *, plain: bool = False) -> int:
     """An upper estimate of a float32 forward pass's peak memory, per input pixel.
 
     The factors count the maps that are alive at once, and the holes that they leave in the heap.
@@ -27,4 +29,8 @@ def bytes_per_pixel(net: nn.Module, scale: int) -> int:
             numbers = max(numbers, 4 * block.dim + (wide_head if is_wide else 6 * config.in_chans * scale**2))
     else:  # someone else's network, judged by the width of its first convolution
         numbers = 24 * next((len(p) for p in net.parameters() if p.ndim == 4), 64) + wide_head
+    if plain or plain_layers(net):  # which stores the attention's scores, or AKDT's unfolded maps
+        blocks = [module.config for module in net.modules() if isinstance(module, ATDBlock)]
+        scores = [block.heads * max(block.window**2, block.category_size) for block in blocks[:1] + blocks[-1:]]
+        numbers += 4 * max(scores) if scores else 2 * numbers
     return 4 * numbers

@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.archs import AKDT, Restorer, recording
-from atdsr.archs.noise_estimator import NoiseEstimator
+from atdsr.archs import AKDT, Restorer
+from atdsr.archs.akdt_block import NoiseEstimator
+from atdsr.archs.atd_layer import DictionaryAttention, Reading
+from atdsr.fast import backends
 from atdsr.checkpoints.detection import describe
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import drop_alpha, to_channels, to_float
 from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
 from atdsr.inference.tiling import evaluating, network_step
 
-Record = dict[str, Any]
 _TOKENS_SHOWN = 6
 _LONGEST_SIDE = 512
 
@@ -49,13 +50,13 @@ def explain(
     The default layer is the one that spreads the pixels over its tokens most evenly.
     A large picture is cropped about `centre` (x, y) rather than shrunk, which would change its noise.
     """
-    fitting = math.isqrt(int(DEFAULT_MEMORY_GB * GIB) // bytes_per_pixel(net, net.config.scale))
+    fitting = math.isqrt(int(DEFAULT_MEMORY_GB * GIB) // bytes_per_pixel(net, net.config.scale, plain=True))
     image, where = _crop(drop_alpha(pixels), min(_LONGEST_SIDE, fitting), centre)
     image = to_channels(to_float(image), net.config.in_channels)
     explanation = Explanation(describe(net.config) + where, image)
-    names = _recordable(net)
+    names = [name for name, part in net.named_modules() if isinstance(part, DictionaryAttention | NoiseEstimator)]
     if not names:
-        raise AtdsrError("this ablation has no dictionary or noise estimator to draw")
+        raise AtdsrError("this network has no dictionary or noise estimator to draw")
     if isinstance(net, AKDT):
         if layer is not None or tokens:
             raise AtdsrError("AKDT has no dictionary, so there is no layer or token to choose")
@@ -77,25 +78,18 @@ def _crop(image: np.ndarray, side: int, centre: tuple[int, int] | None) -> tuple
     return part, f", {part.shape[1]}x{part.shape[0]} pixels from x={left}, y={top}"
 
 
-def _recordable(net: Restorer) -> list[str]:
-    with recording(net) as records:
-        return list(records)
+def _observe(net: Restorer, names: Sequence[str], image: np.ndarray, look: Callable[[str, Any], None]) -> None:
+    """Show `look` each named module's output as it is made: all of them at once would take gigabytes."""
 
-
-def _observe(
-    net: Restorer, names: Sequence[str], image: np.ndarray, look: Callable[[str, Record], None]
-) -> None:
-    """Show `look` each named module's maps as they are made: all of them at once would take gigabytes."""
-
-    def hand_over(name: str, record: Record, *_: Any) -> None:
-        look(name, dict(record))
-        record.clear()
+    def hand_over(name: str, _module: Any, _inputs: Any, output: Any) -> None:
+        look(name, output)
 
     with evaluating(net), ExitStack() as stack:
+        # That our own hooks slow the layers down is no news to the user.
+        stack.callback(setattr, backends.logger, "disabled", backends.logger.disabled)
+        backends.logger.disabled = True
         for name in names:
-            module = net.get_submodule(name)
-            record = stack.enter_context(recording(module))[""]
-            stack.enter_context(module.register_forward_hook(partial(hand_over, name, record)))
+            stack.enter_context(net.get_submodule(name).register_forward_hook(partial(hand_over, name)))
         result = network_step(net)(torch.from_numpy(image).permute(2, 0, 1)[None])
     if not result.isfinite().all():
         raise AtdsrError("the network's result is not finite; its weights are at fault")
@@ -114,22 +108,22 @@ def _add_similarities(
 ) -> None:
     if layer is not None and not 0 <= layer < len(names):
         raise AtdsrError(f"layer must be from 0 to {len(names) - 1}, not {layer}")
-    best: list[tuple[float, int, Record]] = []
+    best: list[tuple[float, int, Tensor, Tensor]] = []
 
-    def keep_most_varied(name: str, record: Record) -> None:
-        counts = record["category"].flatten().bincount()
+    def keep_most_varied(name: str, reading: Reading) -> None:
+        category = reading.weights[0].argmax(dim=-1)
+        counts = category.flatten().bincount()
         entropy = torch.special.entr(counts / counts.sum()).sum().item()
         if not best or entropy > best[0][0]:
-            best[:] = [(entropy, names.index(name), record)]
+            best[:] = [(entropy, names.index(name), reading.similarity[0], category)]
 
     _observe(net, names if layer is None else [names[layer]], explanation.image, keep_most_varied)
-    _, layer, record = best[0]
-    similarity = record["similarity"][0]
+    _, layer, similarity, category = best[0]
     count = similarity.shape[-1]
     if strangers := [token for token in tokens if not 0 <= token < count]:
         raise AtdsrError(f"token must be from 0 to {count - 1}, not {strangers[0]}")
     explanation.title += f", layer {layer} of 0-{len(names) - 1}"
-    explanation.categories = _on_image(record["category"][0], net, explanation.image)
+    explanation.categories = _on_image(category, net, explanation.image)
     owned = np.bincount(explanation.categories.ravel(), minlength=count) / explanation.categories.size
     for token in tokens or _unlike_tokens(similarity, owned):
         caption = f"token {token}: nearest for {owned[token]:.0%}"
@@ -156,8 +150,8 @@ def _add_noise_estimates(explanation: Explanation, net: AKDT, names: list[str]) 
     for name in names:
         firsts.setdefault(name.split(".")[1], name)
 
-    def add_map(name: str, record: Record) -> None:
-        response = record["response"][0]
+    def add_map(name: str, output: Tensor) -> None:
+        response = output[0].permute(1, 2, 0)
         # A channel's mean is mostly its bias, which says nothing of the image.
         strength = (response - response.mean(dim=(0, 1))).square().mean(dim=-1).sqrt()
         explanation.heat_maps[name.split(".")[1]] = _on_image(strength, net, explanation.image)
@@ -167,6 +161,6 @@ def _add_noise_estimates(explanation: Explanation, net: AKDT, names: list[str]) 
         estimator = net.get_submodule(name)
         assert isinstance(estimator, NoiseEstimator)
         explanation.shares[" ".join(name.split(".")[1:4])] = [
-            list(zip(path.dilations, path.combine_weights.softmax(0).tolist(), strict=True))
+            list(zip(path.dilations, path.shares().tolist(), strict=True))
             for path in estimator.paths()
         ]

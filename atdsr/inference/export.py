@@ -14,7 +14,9 @@ import torch
 from torch import Tensor
 
 from atdsr.archs import Restorer
-from atdsr.checkpoints import save_checkpoint
+from atdsr.networks import ATD
+from atdsr.checkpoints import save_checkpoint, spandrel
+from atdsr.checkpoints.registered import Padded
 from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
 from atdsr.inference.tiling import evaluating
@@ -31,8 +33,11 @@ def export(net: Restorer, path: Path, *, half: bool = False) -> dict[tuple[int, 
     if suffix not in SUFFIXES:
         raise AtdsrError(f"{path}: the extension chooses the format, one of {', '.join(SUFFIXES)}")
     if suffix != ".onnx":
-        weights = _halved(net.state_dict()) if half else net.state_dict()
-        save_checkpoint(path, {"params": weights}, net.config.network_g())
+        weights, settings = (net.net if isinstance(net, Padded) else net).state_dict(), net.network_g()
+        if type(net) is ATD:
+            config, weights = spandrel.for_export(net.config, weights)
+            settings = config.network_g()
+        save_checkpoint(path, {"params": _halved(weights) if half else weights}, settings)
         return {}
     if half:
         raise AtdsrError(f"{path}: ONNX graphs are float32; only .pth and .safetensors store float16")
@@ -85,7 +90,7 @@ def to_onnx(net: Restorer) -> bytes:
         _simplify(model)
     for axis, name in ((2, "height"), (3, "width")):
         model.graph.outputs[0].shape[axis] = name if config.scale == 1 else f"{config.scale}*{name}"
-    model.metadata_props.update(scale=str(config.scale), network_g=json.dumps(config.network_g()))
+    model.metadata_props.update(scale=str(config.scale), network_g=json.dumps(net.network_g()))
     return program.model_proto.SerializeToString()
 
 

@@ -32,6 +32,7 @@ class ImageScore:
     scores: Mapping[str, float]
     input_scores: Mapping[str, float] = field(default_factory=dict)
     tiled: bool = False
+    checksum: int = 0  # of the input and the ground truth
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class SetReport:
 
     def means(self) -> dict[str, float]:
         return {metric: fmean(image.scores[metric] for image in self.images) for metric in self.conventions}
+
+    def checksum(self) -> int:
+        """Changes with the images, but not with their names or order."""
+        return sum(image.checksum for image in self.images)
 
     def input_means(self) -> dict[str, float]:
         return {

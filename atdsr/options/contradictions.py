@@ -11,7 +11,7 @@ from atdsr.data.options import as_list
 from atdsr.options.problems import Problems
 from atdsr.options.translation import Registered, block_at, blocks_under
 
-_DATASET_PATH = re.compile(r"dataroot_(gt|lq)|meta_info_file")
+_DATASET_PATH = re.compile(r"dataroot_(gt|lq)|meta_info_file|pairs_file")
 _RUN_PATH = re.compile(r"pretrain_network_.*|resume_state|(experiments|results)_root")
 
 
@@ -40,6 +40,8 @@ def check_parts(options: dict[str, Any], problems: Problems, *, is_train: bool, 
             _check_batches(block_at(datasets, "train"), problems)
         if options.get("train") is None:
             problems.add(["train"], "is required for training")
+        elif our_model:
+            _check_gan(options, problems)
     else:
         if not datasets:
             problems.add(["datasets"], "a test needs a set, such as 'test_1'")
@@ -51,6 +53,14 @@ def check_parts(options: dict[str, Any], problems: Problems, *, is_train: bool, 
         and not any(block_at(options, "val").get(key) for key in ("metrics", "save_img"))
     ):
         problems.add(["val"], "the test would produce nothing: set metrics or save_img")
+
+
+def _check_gan(options: dict[str, Any], problems: Problems) -> None:
+    parts = {f"train.{key}": block_at(options, "train", key) for key in ("optim_d", "gan_opt")}
+    parts["network_d"] = block_at(options, "network_d")
+    if given := [key for key, block in parts.items() if block]:
+        for key in (key for key in parts if key not in given):
+            problems.add([key], f"is required beside {given[0]}")
 
 
 def _check_batches(dataset: dict[str, Any], problems: Problems) -> None:
@@ -83,7 +93,8 @@ def check_paths(
             # Another dataset's root need not be on a disk.
             needed = registered.is_ours("dataset", block.get("type"))
         else:
-            needed = key == "resume_state" or (key == "pretrain_network_g" and not resuming)
+            used = key == "pretrain_network_g" or (key == "pretrain_network_d" and "network_d" in options)
+            needed = key == "resume_state" or (used and not resuming)
         for path in as_list(block[key]) if needed else []:
             if isinstance(path, str) and (reason := _why_missing(path, weights=key == "pretrain_network_g")):
                 problems.add([*location, key], f"{path} {reason}")

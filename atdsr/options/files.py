@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from atdsr.errors import AtdsrError
+from atdsr.options import recipes, strangers
 from atdsr.options.translation import REPEATABLE_KEYS
 
 MAX_FILE_BYTES = 1_000_000
@@ -93,7 +94,8 @@ def to_yaml(values: Any) -> str:
 
 def read_options(path: str | Path, overrides: Iterable[str] = ()) -> OptionFile:
     """The file on top of its `base:` files, with overrides such as `train:total_iter=100` applied."""
-    file = _read_with_bases(Path(path).expanduser(), ())
+    file = _read_with_bases(recipes.locate(path), ())
+    strangers.refuse_by_keys(Path(path), file.values)
     for override in overrides:
         keys, value = parse_override(override)
         _set(file.values, keys, value)
@@ -118,17 +120,20 @@ def parse_override(override: str) -> tuple[list[str], Any]:
 def _set(values: dict[str, Any], keys: list[str], value: Any) -> None:
     for depth, key in enumerate(keys[:-1], start=1):
         if values.get(key) is None:
+            if value is None:
+                return
             values[key] = {}
         values = values[key]
         if not isinstance(values, dict):
             raise AtdsrError(f"--force_yml {':'.join(keys)}: {':'.join(keys[:depth])} has no keys")
-    if value is None and keys[-1] in values:
-        del values[keys[-1]]
+    if value is None:
+        values.pop(keys[-1], None)
     else:
         values[keys[-1]] = value
 
 
 def _read_with_bases(path: Path, readers: tuple[Path, ...]) -> OptionFile:
+    strangers.refuse_by_name(path)
     if path.resolve() in [reader.resolve() for reader in readers]:
         raise AtdsrError(f"{readers[-1]}: base: {path} leads back to this file")
     try:
@@ -143,12 +148,9 @@ def _read_with_bases(path: Path, readers: tuple[Path, ...]) -> OptionFile:
     if not isinstance(values, dict):
         raise AtdsrError(f"{path}: is not an option file, which has lines such as 'name: my_run'")
 
-    bases = values.pop("base", None) or []
     merged: dict[str, Any] = {}
-    for base in bases if isinstance(bases, list) else [bases]:
-        if not isinstance(base, str):
-            raise AtdsrError(f"{path}: base: must be a file name or a list of them")
-        inherited = _read_with_bases(path.parent / Path(base).expanduser(), (*readers, path))
+    for base in recipes.bases_of(path, values.pop("base", None)):
+        inherited = _read_with_bases(base, (*readers, path))
         merged = _merge(merged, inherited.values)
         anchors |= inherited.anchors
     return OptionFile(_merge(merged, values), anchors)

@@ -5,15 +5,28 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.data.options import DATASET_OPTIONS
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, nearest
 from atdsr.options import contradictions
 from atdsr.options.files import OptionFile, read_options
-from atdsr.options.problems import Location, Problems, nearest
+from atdsr.options.problems import Location, Problems
 from atdsr.options.schema import Options, RunOptions
 from atdsr.options.training import MetricOptions
-from atdsr.options.translation import ALIASES, OUR_TYPES, Registered, blocks_under, translate, typed_blocks
+from atdsr.options.translation import ALIASES, MODEL, OUR_TYPES, Registered, block_at, blocks_under, translate, typed_blocks
+
+# What changes a run's result, and BasicSR's own models never read. Each has the value that asks for nothing.
+_OUR_MODELS_KEYS = {
+    "compile": False,
+    "train.use_bf16": False,
+    "train.use_fp16": False,
+    "train.use_grad_clip": False,
+    "train.accumulation_steps": 1,
+    "train.losses": [],
+    "train.mixing_augs.mixup": False,
+    "datasets.train.gt_sizes": [],
+    **{f"train.{loss}_opt.sharpen_gt": False for loss in ("pixel", "perceptual", "gan")},
+}
 
 
 def load_options(
@@ -72,6 +85,7 @@ def _drop_unused(file: OptionFile, *, is_train: bool, our_model: bool) -> None:
             del values[key]
     if not is_train:  # A training file, given weights, is tested on its validation sets.
         values.pop("train", None)
+        values.pop("network_d", None)
         if isinstance(values.get("datasets"), dict):
             values["datasets"].pop("train", None)
     if not is_train or any(at[1] != "train" for at, _ in blocks_under(values, "datasets")):
@@ -82,7 +96,7 @@ def _check_type_names(values: dict[str, Any], registered: Registered, problems: 
     our_model = registered.is_ours("model", values.get("model_type"))
     for typed in typed_blocks(values):
         location = (*typed.location, typed.key)
-        if typed.location[:1] == ("network_g",) or typed.kind == "dataset":
+        if typed.location[:1] == ("network_g",) or typed.kind == "dataset" or (typed.kind == "arch" and our_model):
             if not isinstance(typed.name, str):
                 problems.add(location, "is required")
         elif typed.kind != "model" and not our_model:
@@ -109,7 +123,7 @@ def _resolve_network(values: dict[str, Any], registered: Registered, problems: P
     if block["type"] == "ATD" and isinstance(scale, int):
         block.setdefault("upscale", scale)
     try:
-        network = archs.resolve(block)
+        network = networks.resolve(block)
     except AtdsrError as error:
         problems.add(["network_g"], str(error))
         return None
@@ -148,6 +162,11 @@ def _shared_keys(values: dict[str, Any], registered: Registered, problems: Probl
     for location, block in blocks_under(values, "val", "metrics"):
         if registered.is_ours("metric", block.get("type")):
             problems.validate(MetricOptions, block, location)
+    if str(values.get("model_type")).removesuffix("_basicsr") in registered.stock_models:
+        for key, neutral in _OUR_MODELS_KEYS.items():
+            *location, last = key.split(".")
+            if block_at(values, *location).get(last) not in (None, neutral):
+                problems.add([key], f"would be ignored by {values['model_type']}; it needs model_type: {MODEL}")
     shared = {key: values[key] for key in RunOptions.model_fields if values.get(key) is not None}
     checked = problems.validate(RunOptions, shared, ())
     if checked is None:

@@ -7,14 +7,16 @@ from typing import Any
 import yaml
 
 from atdsr.data.options import as_list
+from atdsr.errors import AtdsrError
+from atdsr.options import recipes
 from atdsr.options.translation import OUR_TYPES, Registered, typed_blocks
 
 
 def names_our_types(path: str | Path, overrides: Iterable[str], registered: Registered) -> bool:
     """Look only at type names, so that whatever else stock BasicSR accepts in a file passes unjudged."""
     try:
-        documents = _documents(Path(path).expanduser(), set())
-    except (OSError, yaml.YAMLError, RecursionError):
+        documents = _documents(recipes.locate(path), set())
+    except (AtdsrError, OSError, yaml.YAMLError, RecursionError):
         return True  # Stock BasicSR would fail too, and we can say why.
     names = [(typed.kind, typed.name) for document in documents for typed in typed_blocks(document)]
     for keys, _, value in (override.partition("=") for override in overrides):
@@ -41,8 +43,7 @@ def _documents(path: Path, seen: set[Path]) -> list[dict[str, Any]]:
     if not isinstance(document, dict):
         return []
     documents = [document]
-    for name in as_list(document.get("base")):
-        base = path.parent / Path(str(name)).expanduser()
+    for base in recipes.bases_of(path, document.get("base")):
         if base.is_file() and base.resolve() not in seen:
             documents += _documents(base, seen)
     return documents

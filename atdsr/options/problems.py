@@ -1,26 +1,16 @@
 """Collecting what is wrong with an option file, so that one message names all of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from difflib import get_close_matches
 from functools import reduce
 from operator import getitem
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, describe_fault, nearest, refuse_if_any
 
 Location = Sequence[str | int]
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about `word`: the nearest known word, or else all of them."""
-    by_folded = {candidate.lower(): candidate for candidate in known}
-    matches = get_close_matches(word.lower(), by_folded, n=1)
-    if matches:
-        return f"did you mean '{by_folded[matches[0]]}'?"
-    return f"expected one of: {', '.join(sorted(by_folded.values()))}"
 
 
 def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -60,9 +50,7 @@ class Problems:
     def raise_any(self, source: object) -> None:
         if len(self._lines) == 1:
             raise AtdsrError(f"{source}: {next(iter(self._lines))}")
-        if self._lines:
-            listing = "".join(f"\n  {line}" for line in self._lines)
-            raise AtdsrError(f"{source} has {len(self._lines)} problems:{listing}")
+        refuse_if_any(list(self._lines), f"{source} has {len(self._lines)} problems")
 
 
 def _keys_in_file(block: Any, location: Location, *, missing: bool) -> tuple[str | int, ...]:
@@ -79,23 +67,10 @@ def _keys_in_file(block: Any, location: Location, *, missing: bool) -> tuple[str
 
 
 def _describe(schema: type[BaseModel], fault: Any) -> str:
-    kind, given = fault["type"], fault["input"]
-    if kind == "extra_forbidden":
+    if fault["type"] == "extra_forbidden":
         *parents, key = fault["loc"]
         return f"unknown key; {nearest(str(key), _keys_at(schema, parents))}"
-    if kind == "missing":
-        return "is required"
-    if kind == "value_error":
-        return str(fault["ctx"]["error"])
-    if kind == "union_tag_invalid":
-        known = [tag.strip("' ") for tag in fault["ctx"]["expected_tags"].split(",")]
-        return f"unknown type '{fault['ctx']['tag']}'; {nearest(fault['ctx']['tag'], known)}"
-    if kind == "union_tag_not_found":
-        return "needs a type"
-    if kind in ("model_type", "dict_type", "model_attributes_type"):
-        return f"should be a block of keys, not {given!r}"
-    message = fault["msg"].removeprefix("Input ").split(", unable to")[0].replace("a valid", "a")
-    return f"{message.replace('a integer', 'an integer')}, not {given!r}"
+    return describe_fault(fault)
 
 
 def _keys_at(schema: type[BaseModel], location: Location) -> list[str]:

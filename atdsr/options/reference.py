@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.data.options import DATASET_OPTIONS, DatasetOptions
 from atdsr.options.files import to_yaml
 from atdsr.options.problems import models_in
@@ -68,7 +68,7 @@ def _datasets() -> Iterator[str]:
 
 
 def _networks() -> Iterator[str]:
-    for name, config in archs.CONFIGS.items():
+    for name, config in networks.CONFIGS.items():
         presets = _names(preset for preset, keys in archs.PRESETS.items() if keys["type"] == name)
         text = (
             f"`preset` is one of {presets}; the keys beside it override it. "

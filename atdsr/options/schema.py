@@ -22,6 +22,9 @@ class PathOptions(Block):
     strict_load_g: bool = Field(
         True, description="With false, whatever fits is carried over, and the log lists the rest."
     )
+    pretrain_network_d: str | None = Field(None, description="A discriminator to start from.")
+    param_key_d: str | None = Field(None, description="As `param_key_g`.")
+    strict_load_d: bool = Field(True, description="As `strict_load_g`.")
     resume_state: str | None = Field(
         None, description="A `.state` file to resume from. `--auto_resume` finds the newest by itself."
     )
@@ -78,6 +81,9 @@ class RunOptions(Block):
 class Options(RunOptions):
     """A whole file for `RestorationModel`."""
 
+    network_d: dict[str, Any] | None = Field(
+        None, description="A discriminator, such as `{type: UNetDiscriminatorSN, num_in_ch: 3}`."
+    )
     path: PathOptions = Field(default_factory=PathOptions, description="Weights and folders.")
     train: TrainOptions | None = Field(None, description="Optimisation. A test does not read it.")
     val: ValOptions | None = Field(None, description="Validation and testing.")

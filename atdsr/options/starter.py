@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import open_model
 from atdsr.data.pairing import find_pairs, holds_sidd_scenes, open_degraded
 from atdsr.data.sources import open_source
-from atdsr.errors import AtdsrError
-from atdsr.options.problems import nearest
+from atdsr.networks.counting import count_macs
+from atdsr.errors import AtdsrError, nearest
 
 DEFAULT_PRESETS = {"sr": "atd_light", "denoise": "akdt", "jpeg": "atd_u", "paired": "akdt"}
 
@@ -120,12 +120,12 @@ def starter_options(
         network = model.net.config.network_g()
     else:
         preset = preset or DEFAULT_PRESETS["sr" if scale > 1 else task]
-        network = {"type": archs.resolve(preset).type, "preset": preset}
+        network = {"type": networks.resolve(preset).type, "preset": preset}
     network = _fit_network(network, scale, grey=grey, from_scratch=model is None)
-    config = archs.resolve(network)
+    config = networks.resolve(network)
 
     # Counted in multiply-accumulates for each input pixel. Small networks take a high rate and few steps.
-    is_small = archs.count_macs(config, 64, 64) < 300_000 * 64 * 64
+    is_small = (count_macs(networks.build_plain(network), config.in_channels, 64, 64) or 0) < 300_000 * 64 * 64
     steps = 2500 if is_small else 20000 if model else 200000
     patch = max(config.size_multiple, (32 if is_small else 64) * (2 if scale == 1 else 1))
     return _FILE.format(
@@ -180,7 +180,7 @@ def _measure_scale(images: _Images, asked: int | None) -> int:
 
 
 def _fit_network(network: dict[str, Any], scale: int, *, grey: bool, from_scratch: bool) -> dict[str, Any]:
-    network, config = dict(network), archs.resolve(network)
+    network, config = dict(network), networks.resolve(network)
     can_interpolate = True
     if isinstance(config, archs.ATDConfig):
         network["upscale"] = scale

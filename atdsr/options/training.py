@@ -13,7 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from atdsr.options.problems import nearest
+from atdsr.data.options import MixingOptions
+from atdsr.errors import nearest
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
@@ -89,20 +90,13 @@ class CyclicCosineOptions(_Periods):
     eta_mins: list[NonNegativeFloat] = Field(description="The floor of each period.")
 
 
-class MixingOptions(Block):
-    """Mixup: each pair is blended with another of the whole batch, over all devices."""
-
-    mixup: bool = Field(False, description="Turn mixup on.")
-    mixup_beta: PositiveFloat = Field(1.2, description="b of the Beta(b, b) draw that weighs a step's blend.")
-    use_identity: bool = Field(False, description="Leave half of the steps unmixed.")
-
-
 class LossOptions(BaseModel):
     """A loss of BasicSR's registry. Every other key goes to its constructor."""
 
     model_config = ConfigDict(extra="allow")
 
     type: str = Field(description="The registered name, such as `L1Loss` or `CharbonnierLoss`.")
+    sharpen_gt: bool = Field(False, description="Give it the ground truth sharpened, as Real-ESRGAN does.")
 
     @model_validator(mode="after")
     def _weights_are_numbers(self) -> Self:
@@ -123,6 +117,13 @@ class TrainOptions(Block):
     warmup_iter: int = Field(-1, ge=-1, description="Steps of linear warm-up; -1 or 0 for none.")
     pixel_opt: LossOptions | None = Field(None, description="The loss between output and ground truth.")
     perceptual_opt: LossOptions | None = Field(None, description="A perceptual and style loss.")
+    losses: list[LossOptions] = Field([], description="Any number of [further losses](training.md#losses).")
+    optim_d: AdamOptions | MuonOptions | None = Field(
+        None, discriminator="type", description="The discriminator's optimiser. It follows the same schedule."
+    )
+    gan_opt: LossOptions | None = Field(None, description="The adversarial loss, such as `GANLoss`.")
+    net_d_iters: PositiveInt = Field(1, description="The generator learns in one step out of this many.")
+    net_d_init_iters: NonNegativeInt = Field(0, description="First steps in which only the discriminator does.")
     ema_decay: Fraction = Field(0, description="Decay of the weights' moving average; 0 for none.")
     use_grad_clip: bool = Field(False, description="Clip the gradient's norm at `grad_clip_norm`.")
     grad_clip_norm: PositiveFloat = Field(0.01, description="The largest norm under `use_grad_clip`.")
@@ -139,8 +140,10 @@ class TrainOptions(Block):
     @model_validator(mode="after")
     def _no_contradictions(self) -> Self:
         problems = []
-        if self.pixel_opt is None and self.perceptual_opt is None:
+        if not (self.pixel_opt or self.perceptual_opt or self.losses or self.gan_opt):
             problems.append("there is no loss: set pixel_opt, for example to {type: L1Loss}")
+        if self.gan_opt and self.total_iter // self.net_d_iters <= self.net_d_init_iters // self.net_d_iters:
+            problems.append("net_d_init_iters and net_d_iters leave the generator no step before total_iter")
         if self.use_bf16 and self.use_fp16:
             problems.append("use_bf16 and use_fp16 exclude each other")
         if isinstance(self.scheduler, _Periods) and sum(self.scheduler.periods) < self.total_iter:
@@ -153,33 +156,44 @@ class TrainOptions(Block):
         return self
 
 
-class _PsnrArguments(Block):
+class _MetricArguments(Block):
     crop_border: NonNegativeInt = 0
-    test_y_channel: bool = False
     input_order: Literal["HWC"] = "HWC"
+
+
+class _PsnrArguments(_MetricArguments):
+    test_y_channel: bool = False
 
 
 class _SsimArguments(_PsnrArguments):
     volumetric: bool = False
 
 
+_ARGUMENTS = {"psnr": _PsnrArguments, "ssim": _SsimArguments, "lpips": _MetricArguments, "dists": _MetricArguments}
+LOWER_IS_BETTER = ("lpips", "dists", "calculate_niqe")
+
+
 class MetricOptions(BaseModel):
     """A metric of BasicSR's registry. Every other key goes to its function.
 
-    `psnr` and `ssim` take `crop_border` and `test_y_channel`. `ssim` also takes `volumetric`, for SIDD.
+    `psnr`, `ssim`, `lpips` and `dists` take `crop_border`, and the first two `test_y_channel`. `ssim` also
+    takes `volumetric`, for SIDD.
     """
 
     model_config = ConfigDict(extra="allow")
 
     type: str = Field(description="The registered name, such as `psnr` or `ssim`.")
-    better: Literal["higher", "lower"] = Field("higher", description="Which way a score improves.")
+    better: Literal["higher", "lower"] | None = Field(
+        None, description="Which way a score improves. Left out: lower for LPIPS, DISTS and NIQE, else higher."
+    )
 
     def arguments(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
 
     @model_validator(mode="after")
     def _check_our_arguments(self) -> Self:
-        schema = {"psnr": _PsnrArguments, "ssim": _SsimArguments}.get(self.type)
+        self.better = self.better or ("lower" if self.type in LOWER_IS_BETTER else "higher")
+        schema = _ARGUMENTS.get(self.type)
         if schema is not None:
             known = [*schema.model_fields, *MetricOptions.model_fields]
             if unknown := [key for key in self.arguments() if key not in known]:

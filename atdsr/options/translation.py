@@ -4,13 +4,17 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from atdsr.data.options import DATASET_OPTIONS, as_list
+from atdsr.options.real_esrgan import translate_training_set
+
 MODEL = "RestorationModel"
 
 OUR_TYPES = {
     "model": (MODEL,),
     "arch": ("ATD", "ATDUNet", "AKDT"),
-    "dataset": ("PairedDataset", "BicubicDataset", "GaussianNoiseDataset", "JPEGDataset"),
-    "metric": ("psnr", "ssim"),
+    "dataset": tuple(DATASET_OPTIONS),
+    "metric": ("psnr", "ssim", "lpips", "dists"),
+    "loss": ("RMSELoss", "MSSSIMLoss", "FrequencyLoss", "ColorLoss", "LDLLoss", "LPIPSLoss"),
 }
 
 
@@ -34,6 +38,8 @@ ALIASES = (
     Alias("dataset", "Dataset_GaussianDenoising", "GaussianNoiseDataset", unread=("filename_tmpl",)),
     Alias("dataset", "Dataset_JPEGCAR", "JPEGDataset", unread=("filename_tmpl",)),
     Alias("dataset", "PairedImageDataset", "PairedDataset", stock=True),
+    Alias("dataset", "RealESRGANDataset", "DegradedDataset", stock=True, unread=("blur_kernel_size", "blur_kernel_size2")),
+    Alias("dataset", "RealESRGANPairedDataset", "PairedDataset", stock=True),
     Alias("metric", "calculate_psnr", "psnr", stock=True),
     Alias("metric", "calculate_ssim", "ssim", stock=True),
 )
@@ -50,6 +56,8 @@ class Registered:
     """By kind, the names that belong to BasicSR, to a fork of it or to the user."""
     submodels: Collection[str] = ()
     """The user's subclasses of our model."""
+    stock_models: Collection[str] = ()
+    """The models that come with BasicSR."""
 
     def is_ours(self, kind: str, name: Any) -> bool:
         if kind == "model" and isinstance(name, str) and name in self.submodels:
@@ -111,6 +119,11 @@ def typed_blocks(values: dict[str, Any]) -> list[TypedBlock]:
             for at, block in blocks_under(values, "train")
             if at[1].endswith("_opt")
         ),
+        *(
+            TypedBlock("loss", ("train", "losses", str(number)), block)
+            for number, block in enumerate(as_list(block_at(values, "train").get("losses")))
+            if isinstance(block, dict)
+        ),
     ]
 
 
@@ -122,6 +135,8 @@ def translate(values: dict[str, Any], registered: Registered) -> None:
             typed.block[typed.key] = alias.ours
             for key in alias.unread:
                 typed.block.pop(key, None)
+            if alias.theirs.startswith("RealESRGAN"):
+                translate_training_set(values, typed.block, paired=alias.ours == "PairedDataset")
             if isinstance(values.get("val"), dict):
                 values["val"] = {**alias.val, **values["val"]}
         if typed.kind == "dataset" and typed.block.get("dataroot_lq") in ("none", "None"):

@@ -15,16 +15,19 @@ from basicsr.utils.dist_util import get_dist_info
 
 from atdsr.allocator import reuse_freed_memory
 from atdsr.files import atomic_write
+from atdsr.imports import import_all
 from atdsr.options import load_options
 from atdsr.options.files import to_yaml
 from atdsr.options.ownership import names_our_types
-from atdsr.plugin import other_models
+from atdsr.plugin import lock, other_models
 from atdsr.plugin.arguments import parse_arguments, peek_arguments
+from atdsr.plugin.checking import check_run
 from atdsr.plugin.distributed import init_distributed
 from atdsr.plugin.failures import print_errors_plainly
 from atdsr.plugin.logs import reset_logger
 from atdsr.plugin.pipeline import prepare_run
-from atdsr.plugin.registrations import registered
+from atdsr.plugin.registries import registered
+from atdsr.training import ranks
 
 Parsed = tuple[dict[str, Any], argparse.Namespace]
 
@@ -35,6 +38,7 @@ def parse_if_ours(root_path: str, is_train: bool, pipeline: dict[str, Any]) -> P
     """What BasicSR's `parse_options` returns, or None for a file that names none of our types."""
     undo_patches(pipeline)
     peeked = peek_arguments()
+    import_all(peeked.imports)
     if peeked.opt is None or not names_our_types(peeked.opt, peeked.force_yml, registered()):
         return None
     # What `atdsr` does for its own commands.
@@ -50,6 +54,7 @@ def parse_options(
     root_path: str, is_train: bool, args: argparse.Namespace, pipeline: dict[str, Any]
 ) -> Parsed:
     """Load the options and prepare the run. `pipeline` is the globals of the module that will run it."""
+    import_all(args.imports)
     names = registered()
     resolved = load_options(
         args.opt, args.force_yml, is_train, registered=names, resuming=is_train and args.auto_resume
@@ -57,7 +62,7 @@ def parse_options(
     opt = deepcopy(resolved)
     opt.update(is_train=is_train, auto_resume=args.auto_resume, root_path=root_path)
 
-    opt["dist"] = args.launcher != "none"
+    opt["dist"] = args.launcher != "none" and not args.check
     if opt["dist"]:
         init_distributed(args.launcher, opt.get("dist_params"), use_gpu=opt["num_gpu"] != 0)
     opt["rank"], opt["world_size"] = get_dist_info()
@@ -69,7 +74,11 @@ def parse_options(
         dataset["phase"] = key.split("_")[0]
         if "scale" in opt:
             dataset["scale"] = opt["scale"]
+    if args.check:
+        print(check_run(opt, our_model=names.is_ours("model", opt["model_type"])))
+        raise SystemExit(0)
     _lay_out_folders(opt)
+    ranks.on_main(lambda: lock.claim(Path(opt["path"]["log"])))
 
     reset_logger()
     before = dict(pipeline)
@@ -86,6 +95,7 @@ def parse_options(
 def undo_patches(pipeline: dict[str, Any]) -> None:
     """A run patches its pipeline's module, and the next one in this process must not inherit that."""
     pipeline.update(pipeline.pop(_ORIGINALS, {}))
+    lock.release()
 
 
 def _seed(opt: dict[str, Any]) -> None:

@@ -2,6 +2,10 @@
 
 import logging
 import re
+from collections.abc import Callable
+import sys
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from basicsr.utils import get_root_logger
@@ -19,7 +23,8 @@ def reset_logger() -> None:
     logger = logging.getLogger("basicsr")
     for handler in logger.handlers[:]:
         logger.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):
+            handler.close()
 
 
 def quiet_logger(*, log_file: str, **arguments: Any) -> logging.Logger:
@@ -27,7 +32,14 @@ def quiet_logger(*, log_file: str, **arguments: Any) -> logging.Logger:
     logger = get_root_logger(log_file=log_file, **arguments)
     for handler in logger.handlers:
         handler.addFilter(lambda record: not record.getMessage().startswith(_UNTRUE))
+        vars(handler)["handleError"] = partial(_unless_unwritable, handler.handleError)
         if not isinstance(handler, logging.FileHandler):
             handler.addFilter(lambda record: not _FILE_ONLY.match(record.getMessage()))
     logger.info(f"The full log, with every option, is {log_file}")
     return logger
+
+
+def _unless_unwritable(report: Callable[[logging.LogRecord], None], record: logging.LogRecord) -> None:
+    """On a full disk, every line would print a traceback."""
+    if not isinstance(sys.exception(), OSError):
+        report(record)

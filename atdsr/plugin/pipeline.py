@@ -11,15 +11,16 @@ from typing import Any
 import torch
 from basicsr.data import build_dataset
 from basicsr.models import build_model
-from basicsr.utils import init_tb_logger, init_wandb_logger, mkdir_and_rename
+from basicsr.utils import init_wandb_logger, mkdir_and_rename
 from torch.utils.data import DataLoader
 
 from atdsr.data.stream import BatchPlan, SampleStream, stages_of
 from atdsr.errors import AtdsrError
 from atdsr.options.training import TrainOptions
 from atdsr.plugin.logs import quiet_logger
-from atdsr.plugin.resume import continue_settings, find_start, refuse_to_archive
+from atdsr.plugin.resume import continue_settings, find_start, refuse_to_archive, starting_weights
 from atdsr.training import ranks
+from atdsr.training.curves import Curves
 from atdsr.training.monitor import StepLogger
 from atdsr.training.supervision import supervised_batches
 
@@ -44,7 +45,7 @@ def prepare_run(opt: dict[str, Any], pipeline_globals: dict[str, Any]) -> None:
     if opt["is_train"]:
         pipeline_globals.update(TrainingRun(opt).seams())
     else:
-        refuse_to_archive(Path(opt["path"]["results_root"]), [opt["path"].get("pretrain_network_g")])
+        refuse_to_archive(Path(opt["path"]["results_root"]), starting_weights(opt))
 
 
 class TrainingRun:
@@ -70,7 +71,7 @@ class TrainingRun:
         # One rank decides for all, so that they agree, and so that only its node needs the files.
         state, self.notes = ranks.on_main(lambda: find_start(opt))
         if state is None:
-            refuse_to_archive(Path(opt["path"]["experiments_root"]), [opt["path"].get("pretrain_network_g")])
+            refuse_to_archive(Path(opt["path"]["experiments_root"]), starting_weights(opt))
         else:
             self.notes += continue_settings(opt, state["settings"])
             self.state = {key: state[key] for key in ("iter", "samples", "settings")}
@@ -85,7 +86,7 @@ class TrainingRun:
                 mkdir_and_rename(folder)
             if (opt["logger"].get("wandb") or {}).get("project"):
                 init_wandb_logger(opt)
-            self.tb_logger = init_tb_logger(log_dir=folder)
+            self.tb_logger = Curves(folder)
         return self.tb_logger
 
     def create_loaders(self, opt: dict[str, Any], _: logging.Logger) -> tuple[Any, Any, list[Any], int, int]:
@@ -93,7 +94,7 @@ class TrainingRun:
         for note in self.notes:
             logger.warning(note)
         block = opt["datasets"]["train"]
-        datasets = {key: _build_dataset(key, dataset) for key, dataset in opt["datasets"].items()}
+        datasets = {key: build_set(key, dataset) for key, dataset in opt["datasets"].items()}
         opt["train_images"] = len(datasets["train"])
         if self.state and (before := self.state["settings"]["train_images"]) != opt["train_images"]:
             logger.warning(f"datasets.train had {before} images and has {opt['train_images']} from here on.")
@@ -155,7 +156,7 @@ def close_batches() -> None:
         batches.close()
 
 
-def _build_dataset(key: str, block: dict[str, Any]) -> Any:
+def build_set(key: str, block: dict[str, Any]) -> Any:
     dataset = build_dataset({"name": key, **block})
     if len(dataset) == 0:
         raise AtdsrError(f"datasets.{key}: has no images")

@@ -6,25 +6,15 @@ from functools import wraps
 from typing import Any
 
 import basicsr
-from basicsr.utils import registry
 
-from atdsr.archs import NETWORKS
-from atdsr.data import BicubicDataset, GaussianNoiseDataset, JPEGDataset, PairedDataset
+from atdsr.networks import NETWORKS
+from atdsr.data import BicubicDataset, DegradedDataset, GaussianNoiseDataset, JPEGDataset, PairedDataset
 from atdsr.imaging.metrics import psnr, ssim
-from atdsr.options.translation import MODEL, Registered
+from atdsr.imaging.perceptual import dists, lpips
+from atdsr.plugin.registries import REGISTRIES, offer
 
 # The model and the patches rely on this release's internals. Other versions get the rest.
 SUPPORTED_VERSION = "1.4.2"
-
-REGISTRIES = {
-    "arch": registry.ARCH_REGISTRY,
-    "dataset": registry.DATASET_REGISTRY,
-    "loss": registry.LOSS_REGISTRY,
-    "metric": registry.METRIC_REGISTRY,
-    "model": registry.MODEL_REGISTRY,
-}
-
-_offered: dict[tuple[str, str], Any] = {}
 
 
 def is_supported() -> bool:
@@ -32,48 +22,19 @@ def is_supported() -> bool:
 
 
 def _register() -> None:
-    _offer("arch", *NETWORKS.values())
-    _offer("dataset", PairedDataset, BicubicDataset, GaussianNoiseDataset, JPEGDataset)
-    _offer("metric", psnr, ssim)
+    offer("arch", *NETWORKS.values())
+    offer("dataset", PairedDataset, BicubicDataset, GaussianNoiseDataset, JPEGDataset, DegradedDataset)
+    offer("metric", psnr, ssim, lpips, dists)
     # These names reach our networks in a project that has its own ATD.
     for name, network in NETWORKS.items():
         REGISTRIES["arch"]._obj_map.setdefault(f"{name}_atdsr", network)
     if is_supported():
+        from atdsr.training.losses import LOSSES
         from atdsr.training.model import RestorationModel
 
-        _offer("model", RestorationModel)
+        offer("loss", *LOSSES)
+        offer("model", RestorationModel)
         _wrap_parse_options()
-
-
-def registered() -> Registered:
-    """What the registries hold now, which includes whatever the user's launcher has imported."""
-    others = {
-        kind: {name for name, entry in entries if entry is not _offered.get((kind, name))}
-        for kind, entries in REGISTRIES.items()
-    }
-    ours = _offered["model", MODEL]
-    submodels = {name for name, entry in REGISTRIES["model"] if ours in getattr(entry, "__mro__", ())}
-    return Registered(others, submodels)
-
-
-def _offer(kind: str, *entries: Any) -> None:
-    """Register each entry unless its name is taken, and give the name up to whoever asks for it later."""
-    target = REGISTRIES[kind]
-    for entry in entries:
-        _offered[kind, entry.__name__] = entry
-        if entry.__name__ not in target:
-            target.register(entry)
-
-    do_register = target._do_register
-
-    # A project with its own ATD would otherwise fail BasicSR's assertion as soon as we are installed.
-    def give_way(name: str, entry: Any, *args: Any, **kwargs: Any) -> None:
-        suffixed = any((*args, *kwargs.values()))
-        if not suffixed and name in target and target.get(name) is _offered.get((kind, name)):
-            del target._obj_map[name]
-        do_register(name, entry, *args, **kwargs)
-
-    target._do_register = give_way
 
 
 def _wrap_parse_options() -> None:

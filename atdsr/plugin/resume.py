@@ -11,6 +11,7 @@ from typing import Any
 from basicsr.utils import mkdir_and_rename
 
 from atdsr.errors import AtdsrError
+from atdsr.training.best import deciding
 from atdsr.training.saved import IncompleteCheckpoint, RunFolder, read_state, run_of
 from atdsr.training.settings import changes, run_settings
 
@@ -56,8 +57,7 @@ def find_start(opt: Mapping[str, Any]) -> tuple[dict[str, Any] | None, list[str]
 
 def _best_step(opt: Mapping[str, Any], records: Mapping[Any, Any]) -> int:
     """The step at which the first metric of the first validation set was best; 0 if there is none."""
-    metric = next(iter((opt.get("val") or {}).get("metrics") or ()), None)
-    name = next((block["name"] for key, block in opt["datasets"].items() if key != "train"), None)
+    name, metric = deciding(opt)
     return records.get(name, {}).get(metric, {}).get("iter", 0)
 
 
@@ -72,6 +72,10 @@ def _newest_complete(folder: RunFolder, notes: list[str]) -> dict[str, Any]:
     )
 
 
+def starting_weights(opt: Mapping[str, Any]) -> list[str | None]:
+    return [path for key, path in opt["path"].items() if key.startswith("pretrain_network_")]
+
+
 def refuse_to_archive(root: Path, needed: Iterable[str | Path | None]) -> None:
     """A new run moves an older one of its name aside, and with it any file that it was about to read."""
     for path in filter(None, needed):
@@ -84,7 +88,7 @@ def refuse_to_archive(root: Path, needed: Iterable[str | Path | None]) -> None:
 
 def continue_settings(opt: dict[str, Any], saved: Mapping[str, Any]) -> list[str]:
     """Take over what has to stay as it was. Returns a note on each edit, all of which take effect."""
-    opt["path"]["pretrain_network_g"] = None
+    opt["path"].update(pretrain_network_g=None, pretrain_network_d=None)
     if opt.get("seed_was_drawn"):
         opt["manual_seed"] = saved["manual_seed"]
     edits = [edit for edit in changes(saved, run_settings(opt)) if edit[0] not in _DERIVED_KEYS]

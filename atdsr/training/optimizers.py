@@ -1,5 +1,6 @@
 """Building the optimisers, and saving their moments under the parameters' names."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -26,35 +27,31 @@ def build_optimizers(net: nn.Module, options: AdamOptions | MuonOptions) -> list
     ]
 
 
-def _named(net: nn.Module, optimizer: Optimizer) -> list[tuple[str, Tensor]]:
-    names = {parameter: name for name, parameter in net.named_parameters()}
-    return [(names[weight], weight) for group in optimizer.param_groups for weight in group["params"]]
+def weights_of(optimizers: Iterable[Optimizer]) -> list[Tensor]:
+    return [weight for each in optimizers for group in each.param_groups for weight in group["params"]]
 
 
-def moments(net: nn.Module, optimizer: Optimizer) -> dict[str, Any]:
+def moments(names: Mapping[Tensor, str], optimizer: Optimizer) -> dict[str, Any]:
     """The state without the settings, which always come from the option file.
 
     PyTorch numbers the parameters instead, which would tie saved runs to the order of the layers' code.
     """
-    state = {
-        name: optimizer.state[weight] for name, weight in _named(net, optimizer) if weight in optimizer.state
-    }
-    on_cpu = {name: {key: value.cpu() for key, value in entry.items()} for name, entry in state.items()}
-    return {"type": type(optimizer).__name__, "amsgrad": _is_amsgrad(optimizer), "state": on_cpu}
+    state = {names[each]: dict(optimizer.state[each]) for each in weights_of([optimizer]) if each in optimizer.state}
+    return {"type": type(optimizer).__name__, "amsgrad": _is_amsgrad(optimizer), "state": state}
 
 
-def load_moments(net: nn.Module, optimizers: list[Optimizer], saved: list[dict[str, Any]]) -> None:
+def load_moments(names: Mapping[Tensor, str], optimizers: list[Optimizer], saved: list[dict[str, Any]]) -> None:
     kinds = [(type(optimizer).__name__, _is_amsgrad(optimizer)) for optimizer in optimizers]
     if kinds != [(entry["type"], entry["amsgrad"]) for entry in saved]:
         raise AtdsrError(
-            "train.optim_g: a run cannot resume with another kind of optimiser. "
+            "train.optim_g or optim_d: a run cannot resume with another kind of optimiser. "
             "Start a new run from its weights, with path.pretrain_network_g"
         )
     for optimizer, entry in zip(optimizers, saved, strict=True):
         state = {
-            index: {key: _laid_out_like(weight, value) for key, value in entry["state"][name].items()}
-            for index, (name, weight) in enumerate(_named(net, optimizer))
-            if name in entry["state"]
+            index: {key: _laid_out_like(weight, value) for key, value in entry["state"][names[weight]].items()}
+            for index, weight in enumerate(weights_of([optimizer]))
+            if names[weight] in entry["state"]
         }
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
@@ -63,6 +60,7 @@ def _is_amsgrad(optimizer: Optimizer) -> bool:
     return optimizer.defaults.get("amsgrad", False)
 
 
-def _laid_out_like(weight: Tensor, value: Tensor) -> Tensor:
+def _laid_out_like(weight: Tensor, value: Any) -> Any:
     # Fused kernels walk a weight and its moments in memory order.
-    return torch.empty_like(weight).copy_(value) if value.shape == weight.shape else value
+    is_moment = isinstance(value, Tensor) and value.shape == weight.shape
+    return torch.empty_like(weight).copy_(value) if is_moment else value

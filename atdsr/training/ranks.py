@@ -1,6 +1,6 @@
 """Agreement between the processes of a run. Everything here works in a single process too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -59,6 +59,21 @@ def sum_over_ranks(values: Tensor) -> Tensor:
     if world_size() > 1:
         dist.all_reduce(values)
     return values
+
+
+def average_gradients(weights: Sequence[Tensor]) -> None:
+    """For weights that DistributedDataParallel does not look after."""
+    gradients = [weight.grad for weight in weights if weight.grad is not None] if world_size() > 1 else []
+    if gradients:
+        means = sum_over_ranks(torch.cat([gradient.flatten() for gradient in gradients])) / world_size()
+        for gradient, mean in zip(gradients, means.split([part.numel() for part in gradients]), strict=True):
+            gradient.copy_(mean.view(gradient.shape))
+
+
+def share_weights(net: nn.Module) -> None:
+    if world_size() > 1:
+        for tensor in net.state_dict().values():
+            dist.broadcast(tensor, 0)
 
 
 def share_buffers(net: nn.Module) -> None:

@@ -1,7 +1,7 @@
 """The files of a saved run, format version 1 (docs/runs.md).
 
-A checkpoint is `models/net_g_N.pth` and `training_states/N.state`. Each is written atomically, the state
-last, and deleted in the opposite order: a state on disk always has its weights.
+A checkpoint is `models/net_g_N.pth`, a GAN's `net_d_N.pth`, and `training_states/N.state`. Each is written
+atomically, the state last, and deleted in the opposite order: a state on disk always has its weights.
 """
 
 import re
@@ -28,8 +28,11 @@ class IncompleteCheckpoint(AtdsrError):
 class RunFolder:
     root: Path
 
-    def weights(self, label: int | str) -> Path:
-        return self.root / "models" / f"net_g_{label}.pth"
+    def weights(self, label: int | str, role: str = "g") -> Path:
+        return self.root / "models" / f"net_{role}_{label}.pth"
+
+    def files(self, step: int) -> list[Path]:
+        return [self.state(step), self.weights(step), self.weights(step, "d")]
 
     def state(self, step: int) -> Path:
         return self.root / "training_states" / f"{step}.state"
@@ -43,8 +46,8 @@ class RunFolder:
         """Complete the checkpoint whose weights are written, then delete all but the newest `keep`."""
         write_torch_file(self.state(state["iter"]), {"format_version": FORMAT_VERSION, **state})
         for step in self.steps()[:-keep] if keep else []:
-            self.state(step).unlink()
-            self.weights(step).unlink(missing_ok=True)
+            for path in self.files(step):
+                path.unlink(missing_ok=True)
 
     def set_aside_after(self, step: int, *, abandon: bool) -> Path | None:
         """Move later checkpoints away, or the next `--auto_resume` would jump to the abandoned history.
@@ -58,15 +61,15 @@ class RunFolder:
             return None
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("superseded_%Y%m%d_%H%M%S_"), dir=self.root))
         for other in later:
-            for locate in (RunFolder.state, RunFolder.weights):
-                source, target = locate(self, other), locate(RunFolder(aside), other)
+            for source, target in zip(self.files(other), RunFolder(aside).files(other), strict=True):
                 if source.exists():
                     target.parent.mkdir(exist_ok=True)
                     source.rename(target)
         for label in labels:  # those that stay will be overwritten
             transfer = Path.rename if label in abandoned else shutil.copyfile
             RunFolder(aside).weights(label).parent.mkdir(exist_ok=True)
-            transfer(self.weights(label), RunFolder(aside).weights(label))
+            for role in filter(lambda role: self.weights(label, role).exists(), "gd"):
+                transfer(self.weights(label, role), RunFolder(aside).weights(label, role))
         return aside
 
     def weights_after(self, step: int, label: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from basicsr.metrics import calculate_metric
 from atdsr.imaging.color import quantize, swap_red_blue
 from atdsr.imaging.metrics import convention_name
 from atdsr.options.training import MetricOptions, ValOptions
+from atdsr.options.translation import OUR_TYPES
 
 
 def score(result: np.ndarray, gt: np.ndarray | None, options: ValOptions) -> dict[str, float]:
@@ -38,11 +39,13 @@ def conventions(options: ValOptions, *, grey: bool) -> dict[str, str]:
 
 def _convention(metric: MetricOptions, options: ValOptions, grey: bool) -> str:
     arguments: Mapping = metric.arguments()
-    if metric.type not in ("psnr", "ssim"):
+    if metric.type not in OUR_TYPES["metric"]:
         return ", ".join([metric.type, *(f"{key}={value}" for key, value in arguments.items())])
     known = {
         key: arguments[key] for key in ("crop_border", "test_y_channel", "volumetric") if key in arguments
     }
     name = convention_name(**known, grey=grey, bits=8 if options.use_image else None)
-    swapped = not options.rgb2bgr and not grey and known.get("test_y_channel")
+    is_perceptual = metric.type in ("lpips", "dists")
+    name = f"VGG16, {name}" if is_perceptual else name
+    swapped = not options.rgb2bgr and not grey and (is_perceptual or known.get("test_y_channel"))
     return f"{name}, red and blue swapped" if swapped else name

@@ -7,15 +7,24 @@ from typing import Any
 from torch import nn
 
 from atdsr.archs import Restorer
+from atdsr.networks import NETWORKS
+from atdsr.errors import AtdsrError
 
 
 def network_settings(net: nn.Module, opt: Mapping[str, Any]) -> dict[str, Any]:
-    return net.config.network_g() if isinstance(net, Restorer) else opt["network_g"]
+    """What builds `net` again. A subclass of ours may have keys that its configuration does not know."""
+    if not isinstance(net, Restorer):
+        return opt["network_g"]
+    if type(net) in NETWORKS.values():
+        return net.config.network_g()
+    if opt["network_g"]["type"] in NETWORKS:
+        raise AtdsrError(f"network_g.type: give your subclass a name of its own, or its files would pass for {net.config.type}'s")
+    return opt["network_g"]
 
 
 def run_settings(opt: Mapping[str, Any]) -> dict[str, Any]:
     """What decides the weights that a run ends with, as plain values."""
-    keys = ("manual_seed", "num_gpu", "batch_devices", "train_images", "network_g", "train")
+    keys = ("manual_seed", "num_gpu", "batch_devices", "train_images", "network_g", "network_d", "train")
     settings = {key: opt.get(key) for key in keys}
     settings["datasets"] = {"train": opt.get("datasets", {}).get("train")}
     return json.loads(json.dumps(settings, default=str))

@@ -1,6 +1,7 @@
 """What happens around and between the steps of BasicSR's training loop."""
 
 import logging
+import re
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def supervised_batches(
                     model.validation(loader, done, tb_logger, model.validator.options.save_img)
             for batch in _saving_before_an_error(model, batches):
                 yield batch
-                loss = sum(value for name, value in model.log_dict.items() if name.startswith("l_"))
+                loss = sum(value for name, value in model.log_dict.items() if re.match("l_(?!d_)", name))
                 advance(f"loss {loss:.4g}")
                 _end_if_due(model)
             model.save(0, total)  # while a signal still waits for it
@@ -63,7 +64,7 @@ def _end_if_due(model: RestorationModel) -> None:
         raise AtdsrError(
             f"training stopped at step {step}: the loss or its gradient was not finite (NaN or infinite) "
             f"{model.stepper.skipped_in_a_row} times in a row. Check the data, or lower train.optim_g.lr. "
-            f"Those steps did not change the weights, which are saved in {model.folder.weights(step)}"
+            f"Those steps did not change the weights, which are saved in {model.checkpointer.folder.weights(step)}"
         )
     if model.stop.agreed:
         model.save(0, step)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -11,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atdsr.archs.ops import mirror_pad
+from atdsr.archs.base import mirror_pad
 from atdsr.data.stream import VALIDATION, generator, seed_global_generators
 from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
-from atdsr.imaging.color import quantize
+from atdsr.imaging.color import quantize, to_picture
 from atdsr.imaging.files import read_image, write_image
 from atdsr.imaging.resize import enlarge
 from atdsr.inference import report as reports
@@ -47,6 +48,21 @@ class Validator:
         name = dataset.opt["name"]
         if self.is_train and name in self._latest and self._latest[name][0] == step:
             return None
+        report, rows = self._run_set(net, dataset, step, save_img)
+        if report is not None:
+            self._latest[name] = step, report
+            with self._sparing_the_run():
+                ranks.on_main(lambda: self._publish(report, rows, step, tb_logger))
+        return report
+
+    def measure(self, net: nn.Module, dataset: Any) -> SetReport | None:
+        """The report alone, with nothing written."""
+        return self._run_set(net, dataset, 0, save_img=False)[0]
+
+    def _run_set(
+        self, net: nn.Module, dataset: Any, step: int | str, save_img: bool
+    ) -> tuple[SetReport | None, list[np.ndarray]]:
+        name = dataset.opt["name"]
         if len(dataset) == 0:
             raise AtdsrError(f"dataset {name}: has no images")
         ranks.wait_for_all()  # rank 0 may still be moving an earlier test's folder aside
@@ -54,16 +70,22 @@ class Validator:
         outcomes = [outcome for _, outcome in sorted(item for share in shares for item in share.items())]
         if len(outcomes) < len(dataset):
             self.stop.agreed = True
-            return None
+            return None, []
         images, rows, greys = zip(*outcomes, strict=True)
         report = SetReport(
             name, conventions(self.options, grey=greys[0]), list(images), dataset.opt.get("paper")
         )
-        self._latest[name] = step, report
-        ranks.on_main(
-            lambda: self._publish(report, [row for row in rows if row is not None], step, tb_logger)
-        )
-        return report
+        return report, [row for row in rows if row is not None]
+
+    @contextmanager
+    def _sparing_the_run(self) -> Iterator[None]:
+        """Pictures and tables are a test's result, but not worth ending a training run for."""
+        try:
+            yield
+        except AtdsrError as error:
+            if not self.is_train:
+                raise
+            logger.warning(f"{error}. Training goes on.")
 
     def _run_share(self, net: nn.Module, dataset: Any, step: int | str, save_img: bool) -> dict[int, Outcome]:
         share, outcomes = range(ranks.rank(), len(dataset), ranks.world_size()), {}
@@ -96,6 +118,7 @@ class Validator:
         output, tiled = self._restore(net, sample["lq"])
         lq, result = _picture(sample["lq"], dataset.opt), _picture(output, dataset.opt)
         gt = _picture(sample["gt"], dataset.opt) if "gt" in sample else None
+        checksum = zlib.crc32(b"" if gt is None else gt.data, zlib.crc32(lq.data))
         try:
             if gt is not None and gt.shape != result.shape:
                 raise AtdsrError(f"the result has the shape {result.shape}, but the ground truth {gt.shape}")
@@ -115,12 +138,13 @@ class Validator:
                 raise AtdsrError(
                     f"dataset {dataset.opt['name']}, image {name}: the network's output is not finite"
                 )
-            return ImageScore(name, scores, before, tiled), None, result.shape[2] == 1
+            return ImageScore(name, scores, before, tiled, checksum), None, result.shape[2] == 1
         if save_img:
-            write_image(self._image_path(dataset.opt["name"], name, step), quantize(result))
+            with self._sparing_the_run():
+                write_image(self._image_path(dataset.opt["name"], name, step), quantize(result))
         on_sheet = gt is not None and index % math.ceil(len(dataset) / reports.SHEET_ROWS) == 0
         row = reports.sheet_row(name, lq, result, gt) if on_sheet and gt is not None else None
-        return ImageScore(name, scores, before, tiled), row, result.shape[2] == 1
+        return ImageScore(name, scores, before, tiled, checksum), row, result.shape[2] == 1
 
     def _restore(self, net: nn.Module, lq: Tensor) -> tuple[Tensor, bool]:
         multiple = self.options.window_size or 1
@@ -173,11 +197,7 @@ class Validator:
 
 
 def _picture(image: Tensor, dataset_opt: Mapping[str, Any]) -> np.ndarray:
-    """HxWxC, without the dataset's normalisation."""
-    pixels = image.permute(1, 2, 0).float().contiguous().numpy()
-    if dataset_opt.get("std"):
-        pixels = pixels * np.float32(dataset_opt["std"])
-    return pixels + np.float32(dataset_opt["mean"]) if dataset_opt.get("mean") else pixels
+    return to_picture(image.float().numpy(), dataset_opt)
 
 
 def _image_name(sample: Mapping[str, Any], dataset_opt: Mapping[str, Any], index: int) -> str:

@@ -2,7 +2,7 @@
 
 import torch
 
-from atdsr import archs
+from atdsr import archs, networks
 
 _ATD = {
     "type": "ATD",
@@ -50,7 +50,7 @@ ALL = MAIN | {
 
 def scrambled(name, **overrides):
     torch.manual_seed(0)
-    net = archs.build(ALL[name], **overrides)
+    net = networks.build(ALL[name], **overrides)
     with torch.no_grad():
         for parameter in net.parameters():
             parameter += torch.randn_like(parameter) * 0.3 / max(1, parameter[0].numel() / 4) ** 0.5

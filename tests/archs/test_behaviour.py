@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch.nn.utils import prune
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.archs.depthwise import DepthwiseConv
 from atdsr.errors import AtdsrError
 from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
@@ -34,7 +34,7 @@ def test_checkpointing_changes_no_gradient(name):
 @pytest.mark.parametrize("name", MAIN)
 def test_half_precision_follows_float32(name, dtype, how, batch):
     torch.manual_seed(0)
-    net = archs.build(ALL[name])
+    net = networks.build(ALL[name])
     image = picture(net, batch, 24, 20)
     expected = net(image)
     if how == "cast":
@@ -51,7 +51,7 @@ def test_half_precision_follows_float32(name, dtype, how, batch):
 @pytest.mark.parametrize("level", [0.0, 1.0])
 @pytest.mark.parametrize("name", MAIN)
 def test_flat_images_give_finite_outputs_and_gradients(name, level):
-    net = archs.build(ALL[name])
+    net = networks.build(ALL[name])
     output = net(torch.full_like(picture(net, 1, 16, 16), level))
     assert output.isfinite().all()
     assert all(gradient.isfinite().all() for gradient in gradients(net, output))
@@ -59,7 +59,7 @@ def test_flat_images_give_finite_outputs_and_gradients(name, level):
 
 @pytest.mark.parametrize("name", MAIN)
 def test_inference_follows_a_change_of_weights(name):
-    net = archs.build(ALL[name]).eval()
+    net = networks.build(ALL[name]).eval()
     trained, image = scrambled(name), picture(net, 1, 16, 16)
     with torch.no_grad():
         net(image)
@@ -95,7 +95,7 @@ def test_compiled_layers_are_whole_graphs_with_the_same_weights(name):
 def test_networks_can_be_copied_and_rebuilt(name):
     net = scrambled(name)
     image = picture(net, 1, 8, 8)
-    rebuilt = archs.NETWORKS[net.config.type](**net.config.network_g())
+    rebuilt = networks.NETWORKS[net.config.type](**net.config.network_g())
     rebuilt.load_state_dict(net.state_dict())
     for other in (rebuilt, copy.deepcopy(net), pickle.loads(pickle.dumps(net))):
         assert other.config == net.config
@@ -104,14 +104,14 @@ def test_networks_can_be_copied_and_rebuilt(name):
 
 @pytest.mark.parametrize("name", ["u_original", "akdt", "no_dictionary"])
 def test_identity_start_returns_the_input(name):
-    net = archs.build(ALL[name], init="identity")
+    net = networks.build(ALL[name], init="identity")
     image = picture(net, 1, 9, 9)
     torch.testing.assert_close(net(image), image)
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
 def test_identity_start_interpolates_a_ramp_exactly(scale):
-    net = archs.build("atd_tiny", init="identity", upscale=scale)
+    net = networks.build("atd_tiny", init="identity", upscale=scale)
     side = torch.arange(16.0) / 64
     ramp = (side[:, None] + 2 * side) * torch.tensor([1.0, 0.5, 0.2]).view(1, 3, 1, 1)
     expected = F.interpolate(ramp, scale_factor=scale, mode="bilinear")
@@ -141,7 +141,7 @@ def test_recording_gives_the_maps_and_then_stops():
 )
 def test_a_wrong_input_is_refused(image):
     with pytest.raises(AtdsrError, match="batch x 3 x height x width"):
-        archs.build("akdt_tiny")(image)
+        networks.build("akdt_tiny")(image)
 
 
 def test_inference_follows_a_pruned_depthwise_convolution():

@@ -1,6 +1,6 @@
 import pytest
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.errors import AtdsrError
 
 
@@ -42,7 +42,7 @@ from atdsr.errors import AtdsrError
 )
 def test_impossible_arguments_are_refused_by_name(preset, overrides, message):
     with pytest.raises(AtdsrError, match=message):
-        archs.build(preset, **overrides)
+        networks.build(preset, **overrides)
 
 
 @pytest.mark.parametrize(
@@ -50,14 +50,14 @@ def test_impossible_arguments_are_refused_by_name(preset, overrides, message):
     [({}, "original"), ({"category_size": 8}, "cvpr"), ({"category_size": 8, "dim_ffn_td": 2}, "tpami")],
 )
 def test_edition_follows_from_the_keys(keys, edition):
-    assert archs.resolve({"type": "ATD"} | keys).edition == edition
+    assert networks.resolve({"type": "ATD"} | keys).edition == edition
 
 
 @pytest.mark.parametrize("preset", archs.PRESETS)
 def test_network_g_gives_the_same_configuration(preset):
-    config = archs.resolve(preset)
-    assert archs.resolve(config.network_g()) == config
+    config = networks.resolve(preset)
+    assert networks.resolve(config.network_g()) == config
 
 
 def test_a_class_takes_a_preset_with_overrides():
-    assert archs.ATD(preset="atd_tiny", upscale=3).config == archs.resolve("atd_tiny", upscale=3)
+    assert archs.ATD(preset="atd_tiny", upscale=3).config == networks.resolve("atd_tiny", upscale=3)

@@ -3,7 +3,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from atdsr import archs
+from atdsr import archs, networks
 
 CASES = [
     "akdt_biasfree",
@@ -44,7 +44,7 @@ def test_no_case_is_left_out(shared):
 @pytest.mark.parametrize("case", CASES)
 def test_case_gives_the_expected_outputs(shared, case, gradients):
     folder = shared / "conformance" / case
-    net = archs.build(yaml.safe_load((folder / "network_g.yml").read_text()))
+    net = networks.build(yaml.safe_load((folder / "network_g.yml").read_text()))
     weights = load_file(folder / "weights.safetensors")
     for name, buffer in net.named_buffers():
         assert torch.equal(buffer, weights[name])
@@ -60,7 +60,7 @@ def test_case_gives_the_expected_outputs(shared, case, gradients):
 def test_preset_has_the_published_size(name):
     preset, overrides, parameters = PUBLISHED[name]
     with torch.device("meta"):
-        net = archs.build(preset, **overrides)
+        net = networks.build(preset, **overrides)
     assert sum(parameter.numel() for parameter in net.parameters()) == parameters
 
 
@@ -68,5 +68,5 @@ def test_presets_are_the_published_configurations(shared):
     published = yaml.safe_load((shared / "conformance" / "published.yml").read_text())
     assert published.keys() == PUBLISHED.keys()
     for name, (preset, overrides, parameters) in PUBLISHED.items():
-        assert archs.resolve(preset, **overrides) == archs.resolve(published[name]["network_g"])
+        assert networks.resolve(preset, **overrides) == networks.resolve(published[name]["network_g"])
         assert parameters == published[name]["parameters"]

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from atdsr import archs
+from atdsr import archs, networks
 from tests.archs.networks import MAIN, gradients, picture, psnr, scrambled
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -26,7 +26,7 @@ def test_outputs_and_gradients_equal_the_cpus(name, size):
 @pytest.mark.parametrize("preset", archs.PRESETS)
 def test_every_preset_trains_on_a_fused_attention_kernel(preset, dtype, size):
     torch.manual_seed(0)
-    net = archs.build(preset).cuda()
+    net = networks.build(preset).cuda()
     image = picture(net, 2, size, size)
     with sdpa_kernel(FUSED), torch.autocast("cuda", dtype):
         output = net(image)
@@ -36,7 +36,7 @@ def test_every_preset_trains_on_a_fused_attention_kernel(preset, dtype, size):
 
 
 def test_more_windows_than_one_launch_takes():
-    net = archs.build("atd_tiny", window_size=4, depths=[2], num_heads=[2])
+    net = networks.build("atd_tiny", window_size=4, depths=[2], num_heads=[2])
     image = picture(net, 1, 1040, 1040)
     with torch.no_grad():
         assert psnr(net(image), net.cuda()(image.cuda()).cpu()) > 55

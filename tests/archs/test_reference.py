@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch.autograd.function import BackwardCFunction
 from torch.utils.flop_counter import FlopCounterMode
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.archs.ops import Conv
 from tests import reference
 from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
@@ -76,4 +76,4 @@ def test_macs_are_those_of_the_literal_network(name):
 
 
 def test_akdt_has_the_papers_macs():
-    assert archs.count_macs(archs.resolve("akdt"), 256, 256) / 2**30 == pytest.approx(56.15, rel=0.02)
+    assert archs.count_macs(networks.resolve("akdt"), 256, 256) / 2**30 == pytest.approx(56.15, rel=0.02)

@@ -4,13 +4,13 @@ import pytest
 import spandrel
 import torch
 
-from atdsr import archs
+from atdsr import archs, networks
 
 
 @pytest.mark.parametrize("preset", ["atd_light_cvpr", "atd_cvpr"])
 def test_full_size_cvpr_equals_spandrels(monkeypatch, preset):
     torch.manual_seed(0)
-    net = archs.build(preset, upscale=4).eval()
+    net = networks.build(preset, upscale=4).eval()
     theirs = spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model
     stable_sort = partial(torch.sort, stable=True)
     monkeypatch.setattr(torch, "sort", lambda tensor, dim, stable: stable_sort(tensor, dim=dim))

@@ -7,7 +7,7 @@ import torch
 import yaml
 
 import atdsr
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import open_model
 from atdsr.checkpoints.detection import detect
 from atdsr.checkpoints.storage import Checkpoint
@@ -43,7 +43,7 @@ def shapes_only(spec, **overrides):
 
 @pytest.mark.parametrize(("preset", "overrides"), VARIANTS, ids=str)
 def test_tensors_alone_give_the_configuration_back(preset, overrides):
-    assert detect(shapes_only(preset, **overrides)).config == archs.resolve(preset, **overrides)
+    assert detect(shapes_only(preset, **overrides)).config == networks.resolve(preset, **overrides)
 
 
 def test_every_conformance_case_loads_and_computes_its_outputs(shared):

@@ -9,14 +9,14 @@ import torch
 import torch.nn.functional as F
 
 from atdsr.archs.groups import by_category, by_window
-from atdsr.kernels import launch
-from atdsr.kernels.attention import GroupAttention
-from atdsr.kernels.dense import convolve_dense
-from atdsr.kernels.depthwise import add_depthwise
-from atdsr.kernels.dilated import convolve_dilated
-from atdsr.kernels.gated import add_gated
-from atdsr.kernels.normalised import NormalisedProjection
-from atdsr.kernels.tokens import pool_pixels, read_tokens
+from atdsr.fast.cpu import launch
+from atdsr.fast.cpu.attention import GroupAttention
+from atdsr.fast.cpu.dense import convolve_dense
+from atdsr.fast.cpu.depthwise import add_depthwise
+from atdsr.fast.cpu.dilated import convolve_dilated
+from atdsr.fast.cpu.gated import add_gated
+from atdsr.fast.cpu.normalised import NormalisedProjection
+from atdsr.fast.cpu.tokens import pool_pixels, read_tokens
 
 SIZES = [1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 35, 67]
 FENCE = 4096

@@ -3,8 +3,8 @@
 import torch
 import torch.nn.functional as F
 
-from atdsr.kernels.gated import add_gated
-from atdsr.kernels.tokens import read_tokens
+from atdsr.fast.cpu.gated import add_gated
+from atdsr.fast.cpu.tokens import read_tokens
 
 
 def gelu(x):

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from atdsr.errors import AtdsrError
-from atdsr.kernels import launch
-from atdsr.kernels.vectors import LANES
+from atdsr.fast.cpu import launch
+from atdsr.fast.cpu.vectors import LANES
 from tests.archs.networks import MAIN, gradients, picture, scrambled
 
 ROOT = Path(__file__).parents[2]
@@ -63,7 +63,7 @@ def test_the_vector_width_of_other_processors():
 import sys, pytest
 from unittest import mock
 with mock.patch("numba.core.codegen.get_host_cpu_features", lambda: {"+avx512f" * (LANES == 16)!r}):
-    from atdsr.kernels.vectors import LANES
+    from atdsr.fast.cpu.vectors import LANES
 assert LANES != {LANES}
 sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels/test_against_pytorch.py"]))
 """)
@@ -71,7 +71,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels/test_agains
 
 ONE_KERNEL = """
 import torch
-from atdsr.kernels.normalised import NormalisedProjection, _project
+from atdsr.fast.cpu.normalised import NormalisedProjection, _project
 assert NormalisedProjection.apply(torch.zeros(1, 1, 1, 1), torch.ones(1, 2), 1.0) == 1
 print("loaded" if _project.compiled.stats.cache_hits else "compiled", end="")
 """

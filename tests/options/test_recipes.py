@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import save_checkpoint
 from atdsr.data.options import as_list
 from atdsr.inference.tiling import Tiling
@@ -52,7 +52,7 @@ def prepare(options, trained):
                 write_images(root, side, count=1)
     if path := options["path"]["pretrain_network_g"]:
         network = trained.get(path, options)["network_g"]
-        net = archs.build(network, **narrowed(network))
+        net = networks.build(network, **narrowed(network))
         save_checkpoint(path, {"params_ema": net.state_dict()}, net.config.network_g())
     return [f"network_g:{key}={json.dumps(value)}" for key, value in narrowed(options["network_g"]).items()]
 
@@ -88,7 +88,7 @@ def test_test_recipe_runs(path, trained, tmp_path, monkeypatch):
 def test_test_recipe_scores_a_megapixel_whole(path):
     options = recipe(path, is_train=False)
     with torch.device("meta"):
-        net = archs.build(options["network_g"])
+        net = networks.build(options["network_g"])
     side = 1024 // options["scale"]
     rows, columns = Tiling.for_network(net, options["scale"], options["val"]["memory_gb"], None).plan(
         side, side

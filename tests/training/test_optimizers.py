@@ -3,7 +3,7 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.options.training import MetricOptions, TrainOptions
 from atdsr.training.muon import Muon
 from atdsr.training.optimizers import build_optimizers
@@ -100,7 +100,7 @@ def test_muon_equals_pytorchs_on_kernels_seen_as_matrices():
     ],
 )
 def test_muon_leaves_the_first_convolution_and_the_vectors_to_adam(preset, first):
-    net = archs.build(preset)
+    net = networks.build(preset)
     muon, adam = build_optimizers(net, options(optim_g={"type": "MUON", "lr": [0.01, 0.002]}).optim_g)
     names = {weight: name for name, weight in net.named_parameters()}
     assert [names[weight] for weight in adam.param_groups[0]["params"] if weight.ndim >= 2] == [first]

@@ -9,7 +9,7 @@ import torch
 from basicsr.archs import build_network
 from basicsr.models import build_model
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import save_checkpoint
 from atdsr.errors import AtdsrError
 from tests.training.custom import CubeLoss, DrawnDataset, NormNet, largest_error
@@ -22,7 +22,7 @@ def test_steps_equal_a_plain_loop_with_adamw_clipping_and_ema(before_step):
     fed = []
     before_step(lambda model, step: fed.append((model.lq, model.gt)))
     torch.manual_seed(1)
-    net, average = archs.build(ATD), archs.build(ATD)
+    net, average = networks.build(ATD), networks.build(ATD)
     average.load_state_dict(net.state_dict())
     save_checkpoint("start.pth", {"params": net.state_dict()}, ATD)
     run = Run("run", {"path.pretrain_network_g": "start.pth", "train.use_grad_clip": True}).train()

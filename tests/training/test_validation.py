@@ -9,7 +9,7 @@ from basicsr.metrics import calculate_psnr, calculate_ssim
 from basicsr.models import build_model
 from basicsr.utils import tensor2img
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import write_torch_file
 from atdsr.data import BicubicDataset, JPEGDataset
 from atdsr.errors import AtdsrError
@@ -23,7 +23,7 @@ LUMA = {"crop_border": 2, "test_y_channel": True}
 @pytest.fixture
 def net():
     torch.manual_seed(0)
-    net = archs.build(ATD).eval().requires_grad_(False)
+    net = networks.build(ATD).eval().requires_grad_(False)
     write_torch_file("weights.pth", {"params": net.state_dict()})
     return net
 
@@ -81,7 +81,7 @@ def test_window_size_pads_by_reflection_and_crops(net):
 
 def test_grey_images_are_scored_as_grey():
     grey = {**ATD, "in_chans": 1, "upscale": 1, "upsampler": ""}
-    net = archs.build(grey).requires_grad_(False)
+    net = networks.build(grey).requires_grad_(False)
     write_torch_file("weights.pth", net.state_dict())
     block = {"name": "held", "type": "JPEGDataset", "dataroot_gt": "val", "in_ch": 1, "quality_factor": 30}
     Run("run", WEIGHTS | {"network_g": grey, "scale": 1, "datasets.val": block, "val.save_img": True}).test()
@@ -113,7 +113,7 @@ def test_images_of_one_name_in_two_folders_are_both_saved(net):
 @pytest.mark.parametrize("key", ["params_ema", "params", None])
 def test_a_test_takes_any_layout_and_logs_which(key, net):
     Run("plain", WEIGHTS).test()
-    others = {"params": archs.build(ATD).state_dict()}
+    others = {"params": networks.build(ATD).state_dict()}
     write_torch_file("weights.pth", {**others, key: net.state_dict()} if key else net.state_dict())
     Run("run", WEIGHTS).test()
     assert rows() == rows("results/plain/held.csv")

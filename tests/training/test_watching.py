@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from basicsr.utils import get_root_logger
 
-from atdsr import archs
+from atdsr import archs, networks
 from atdsr.checkpoints import write_torch_file
 from atdsr.plugin.logs import reset_logger
 from tests.training.runs import ATD, PATIENCE, Run, free_port
@@ -76,7 +76,7 @@ def test_a_terminal_gets_a_bar_and_a_log_plain_lines():
     ],
 )
 def test_the_banner_and_the_options_go_to_the_log_file_only(job, folder, changes, capsys):
-    write_torch_file("weights.pth", archs.build(ATD).state_dict())
+    write_torch_file("weights.pth", networks.build(ATD).state_dict())
     getattr(Run("run", changes), job)()
     (file,) = Path(folder, "run").resolve().glob("*.log")
     console, log = capsys.readouterr().err, file.read_text()

@@ -1,0 +1,67 @@
+"""Which of `atdsr.fast.ops` have a CPU kernel, and for which arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from atdsr.fast.cpu import attention, dense, depthwise, dilated, gated, normalised, tokens
+from atdsr.fast.tensors import widened
+
+
+def _fits(x: Tensor) -> bool:
+    return x.dtype != torch.float64
+
+
+def _attend(
+    qkv: Tensor, tables: Sequence[Tensor], places: Tensor, scale: Tensor | float, biases: Sequence[Tensor]
+) -> Tensor | None:
+    if not _fits(qkv):
+        return None
+    return attention.GroupAttention.apply(widened(qkv), tables, places, scale, *map(widened, biases)).to(qkv.dtype)
+
+
+def _read_tokens(queries: Tensor, keys: Tensor, values: Tensor, with_best: bool, with_weights: bool) -> Any:
+    if not _fits(queries) or torch.is_grad_enabled():
+        return None
+    output, best, weights = tokens.read_tokens(queries, keys, widened(values), with_weights)
+    return output.to(values.dtype), best if with_best else None, weights if with_weights else None
+
+
+def _pool_pixels(features: Tensor, *arguments: Any) -> Any:
+    if not _fits(features) or torch.is_grad_enabled():
+        return None
+    return tokens.pool_pixels(features, *arguments[:-1], widened(arguments[-1]))  # type: ignore[call-arg]
+
+
+def _add_depthwise(x: Tensor, appended: Tensor | None, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+    if x.dtype != torch.float32 or torch.is_grad_enabled():
+        return None
+    both = x if appended is None else torch.cat([x, appended], dim=-1)
+    return depthwise.add_depthwise(both, x.shape[-1], weight, bias)
+
+
+def _convolve_3x3(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+    suits = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu") and dense.is_worthwhile(x, weight)
+    return dense.convolve_dense(x, weight, bias) if suits else None
+
+
+def _in_float32(kernel: Callable[..., Tensor]) -> Callable[..., Tensor | None]:
+    def run(*arguments: Any) -> Tensor | None:
+        tensors = (argument for argument in arguments if isinstance(argument, Tensor))
+        return kernel(*arguments) if all(tensor.dtype == torch.float32 for tensor in tensors) else None
+
+    return run
+
+
+KERNELS = {
+    "attend": _attend,
+    "read_tokens": _read_tokens,
+    "pool_pixels": _pool_pixels,
+    "add_depthwise": _add_depthwise,
+    "convolve_3x3": _convolve_3x3,
+    "convolve_dilated": _in_float32(dilated.convolve_dilated),
+    "project_normalised": _in_float32(normalised.NormalisedProjection.apply),
+    "add_gated": _in_float32(gated.add_gated),
+}
