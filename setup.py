@@ -1,4 +1,4 @@
-"""Everything is declared in pyproject.toml but the .pth file and the recipes, which have no declarative form."""
+"""All is declared in pyproject.toml but the .pth file and the recipes, which have no declarative form."""
 
 from pathlib import Path
 

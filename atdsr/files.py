@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +10,12 @@ from typing import BinaryIO
 from atdsr.errors import AtdsrError
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def identity(path: str | Path) -> Hashable:
+    """Equal for two names of one file. Some file systems give every file the number 0."""
+    status = Path(path).stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(os.path.realpath(path))
 
 
 @contextmanager
@@ -20,7 +26,7 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
+        with partial.open("x+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -28,5 +28,7 @@ def import_all(targets: Iterable[str]) -> None:
         if spec is None:
             raise AtdsrError(f"--import {target}: no such module")
         if is_file and not Path(spec.origin or path).resolve().is_relative_to(path.resolve()):
-            raise AtdsrError(f"--import {target}: {spec.origin} has the name {name} already; rename your file")
+            raise AtdsrError(
+                f"--import {target}: {spec.origin} has the name {name} already; rename your file"
+            )
         import_module(name)

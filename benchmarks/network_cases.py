@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
+from unittest import mock
 
 import spandrel
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from atdsr import archs, networks
+from atdsr.fast import accelerating
 from atdsr.inference.devices import cpu_computes_in
-from tests import reference
 
-Side = Literal["ours", "baseline", "literal"]
+Side = Literal["ours", "baseline", "plain"]
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,6 @@ GPU_CASES = [
 ]
 
 
-class LiteralNetwork(nn.Module):
-    """The tests' literal network, on the weights of ours."""
-
-    def __init__(self, net: archs.Restorer) -> None:
-        super().__init__()
-        self.net = net
-
-    def forward(self, image: Tensor) -> Tensor:
-        return reference.forward(self.net, image)
-
-
 def build(case: Case, side: Side) -> nn.Module:
     torch.manual_seed(0)
     overrides: dict[str, Any] = {"upscale": 4} if archs.PRESETS[case.preset]["type"] == "ATD" else {}
@@ -93,14 +83,16 @@ def build(case: Case, side: Side) -> nn.Module:
         return net
     if side == "baseline" and case.preset.endswith("cvpr"):
         return spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model
-    return LiteralNetwork(net)
+    plain = networks.build_plain(net.config.network_g())
+    plain.load_state_dict(net.state_dict())
+    return plain
 
 
 def operations(case: Case) -> int:
     """Our multiplications and additions in products and convolutions, counted on PyTorch's own path."""
     with torch.device("meta"):
         net, image = build(case, "ours"), torch.empty(case.batch, 3, *case.size)
-    with FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False) as counter, mock.patch.object(accelerating, "is_watched", bool):
         output = net(image)
         if case.training:
             output.sum().backward()

@@ -2,7 +2,7 @@
 
     python -m benchmarks.networks [TABLE...] [--only TEXT]
 
-The baseline is spandrel for edition `cvpr`, and the tests' literal networks otherwise. Both sides get
+The baseline is spandrel for edition `cvpr`, and the plain networks of `atdsr.archs` otherwise. Both sides get
 the same weights, threads, allocator settings and precision.
 """
 
@@ -119,7 +119,7 @@ def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list
     yield "best", at_best, cases.CPU_BEST, time_row
     yield "memory", memory, cases.CPU_MEMORY, memory_row
     known = [case for case in cases.CPU_TIMES if case.preset.endswith("cvpr")]
-    yield "fairness", ["spandrel", "literal", "speed-up"], known, lambda case: time_row(case, ours="literal")
+    yield "fairness", ["spandrel", "plain", "speed-up"], known, lambda case: time_row(case, ours="plain")
 
 
 def main() -> None:

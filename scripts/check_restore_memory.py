@@ -18,7 +18,7 @@ from skimage import data
 from atdsr import archs, networks
 from atdsr.checkpoints import save_checkpoint
 from atdsr.imaging.files import read_header, write_image
-from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
+from atdsr.inference.budget import CPU_MEMORY_GB, GIB, bytes_per_pixel
 
 LIMIT_BYTES = 4e9
 PHOTO_PRESETS = ["atd_light", "atd_light_cvpr", "atd_light_tpami", "akdt"]
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("presets", nargs="*", help="ATD's run at x4")
     parser.add_argument("--estimate", action="store_true")
     parser.add_argument("--megapixels", type=float, default=12)
-    parser.add_argument("--memory-gb", type=float, default=DEFAULT_MEMORY_GB, help="for --estimate")
+    parser.add_argument("--memory-gb", type=float, default=CPU_MEMORY_GB, help="for --estimate")
     parser.add_argument("--shallow", action="store_true", help="whole width but few layers: far quicker")
     arguments = parser.parse_args()
     if arguments.estimate:

@@ -36,3 +36,15 @@ def forkable_autograd():
     import torch
 
     torch.ones(1, requires_grad=True).sum().backward()
+
+
+@pytest.fixture
+def no_inodes(monkeypatch):
+    """As on some network and FUSE file systems."""
+    real = Path.stat
+
+    def stat(path, **keywords):
+        status = real(path, **keywords)
+        return os.stat_result((status[0], 0, *status[2:]))
+
+    monkeypatch.setattr(Path, "stat", stat)

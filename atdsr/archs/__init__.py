@@ -7,4 +7,14 @@ from atdsr.archs.base import Restorer
 from atdsr.archs.config import AKDTConfig, ATDConfig, ATDUNetConfig, NetworkConfig
 from atdsr.archs.presets import PRESETS
 
-__all__ = ["AKDT", "ATD", "PRESETS", "AKDTConfig", "ATDConfig", "ATDUNet", "ATDUNetConfig", "NetworkConfig", "Restorer"]
+__all__ = [
+    "AKDT",
+    "ATD",
+    "PRESETS",
+    "AKDTConfig",
+    "ATDConfig",
+    "ATDUNet",
+    "ATDUNetConfig",
+    "NetworkConfig",
+    "Restorer",
+]

@@ -46,7 +46,9 @@ class LearnableDilation(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.input_conv(x)
-        first, *others = (share * conv(x) for share, conv in zip(self.shares(), self.conv_layers, strict=True))
+        first, *others = (
+            share * conv(x) for share, conv in zip(self.shares(), self.conv_layers, strict=True)
+        )
         return self.output_conv(sum(others, first))
 
 

@@ -59,7 +59,11 @@ class ATD(Restorer):
             for factor in [3] if scale == 3 else [2] * (scale.bit_length() - 1):
                 self.upsample.extend([Conv3x3(dim, dim * factor**2), nn.PixelShuffle(factor)])
         elif self.config.upsampler == "nearest+conv":
-            self.conv_up1, self.conv_up2, self.conv_hr = Conv3x3(dim, dim), Conv3x3(dim, dim), Conv3x3(dim, dim)
+            self.conv_up1, self.conv_up2, self.conv_hr = (
+                Conv3x3(dim, dim),
+                Conv3x3(dim, dim),
+                Conv3x3(dim, dim),
+            )
         self.conv_last = Conv3x3(dim, channels)
 
     def _body(self, x: Tensor) -> Tensor:
@@ -114,5 +118,9 @@ def _closing_conv(dim: int, resi_connection: str) -> nn.Module:
         return Conv3x3(dim, dim)
     narrow = dim // 4
     return nn.Sequential(
-        Conv3x3(dim, narrow), nn.LeakyReLU(0.2), nn.Conv2d(narrow, narrow, 1), nn.LeakyReLU(0.2), Conv3x3(narrow, dim)
+        Conv3x3(dim, narrow),
+        nn.LeakyReLU(0.2),
+        nn.Conv2d(narrow, narrow, 1),
+        nn.LeakyReLU(0.2),
+        Conv3x3(narrow, dim),
     )

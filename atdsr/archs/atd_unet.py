@@ -6,7 +6,17 @@ from torch import Tensor, nn
 from atdsr.archs.atd_layer import ATDBlock, WindowAttention, relative_position_index
 from atdsr.archs.base import Restorer
 from atdsr.archs.config import ATDUNetConfig, BlockConfig
-from atdsr.archs.parts import Conv3x3, Named, doubling, favour_detail, halving, linear, silence, to_pixels, to_planes
+from atdsr.archs.parts import (
+    Conv3x3,
+    Named,
+    doubling,
+    favour_detail,
+    halving,
+    linear,
+    silence,
+    to_pixels,
+    to_planes,
+)
 
 
 class ATDUNet(Restorer):

@@ -32,7 +32,9 @@ class Config:
         for item in fields(self):
             value, minimum = getattr(self, item.name), item.metadata.get("minimum", -math.inf)
             numbers = [x for x in (value if isinstance(value, tuple) else [value]) if type(x) in (int, float)]
-            self.require(all(minimum <= x < math.inf for x in numbers), item.name, f"must be at least {minimum:g}")
+            self.require(
+                all(minimum <= x < math.inf for x in numbers), item.name, f"must be at least {minimum:g}"
+            )
 
     def _set(self, key: str, value: Any) -> None:
         object.__setattr__(self, key, value)

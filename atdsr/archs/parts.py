@@ -15,7 +15,7 @@ def to_planes(pixels: Tensor) -> Tensor:
 
 def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     """Initialised as in Swin."""
-    layer = nn.utils.skip_init(nn.Linear, inputs, outputs, bias, device=torch.get_default_device())
+    layer = nn.Linear(inputs, outputs, bias)
     nn.init.trunc_normal_(layer.weight, std=0.02)
     if bias:
         nn.init.zeros_(layer.bias)

@@ -11,12 +11,14 @@ from atdsr.errors import AtdsrError
 
 
 def blend(first: Restorer | str | Path, second: Restorer | str | Path, share: float = 0.5) -> Restorer:
-    """A new network, `share` of the way from `first` to `second`. One must have been trained from the other."""
+    """A new network, `share` of the way from `first` to `second`. One must descend from the other."""
     if not 0 <= share <= 1:
         raise AtdsrError(f"share must be from 0 to 1, not {share}")
     nets = [deepcopy(net) if isinstance(net, Restorer) else load(net) for net in (first, second)]
     settings: list[dict[str, Any]] = [net.built_from or spelt_out(net.config) for net in nets]
-    for key in sorted((settings[0].keys() | settings[1].keys()) - TRAINING_KEYS, key=lambda key: key != "type"):
+    for key in sorted(
+        (settings[0].keys() | settings[1].keys()) - TRAINING_KEYS, key=lambda key: key != "type"
+    ):
         if settings[0].get(key) != settings[1].get(key):
             names = [type(net).__name__ if isinstance(net, Restorer) else net for net in (first, second)]
             raise AtdsrError(

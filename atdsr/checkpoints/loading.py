@@ -11,7 +11,7 @@ import torch
 from atdsr import archs, networks
 from atdsr.checkpoints.detection import Detection, Source, detect, spelt_out
 from atdsr.checkpoints.probing import probe
-from atdsr.checkpoints.registered import Padded, build_registered
+from atdsr.checkpoints.registered import build_any, holder_of_weights
 from atdsr.checkpoints.storage import Checkpoint, read_checkpoint
 from atdsr.checkpoints.transfer import apply_checkpoint
 from atdsr.errors import AtdsrError
@@ -37,15 +37,15 @@ def open_model(model: str | Path, /, *, param_key: str | None = None, **override
     return Model(net.eval(), checkpoint.path, checkpoint.param_key, sources)
 
 
-def _registered(checkpoint: Checkpoint, overrides: dict[str, Any]) -> tuple[archs.Restorer, dict[str, Source]]:
+def _registered(
+    checkpoint: Checkpoint, overrides: dict[str, Any]
+) -> tuple[archs.Restorer, dict[str, Source]]:
     settings = checkpoint.settings | overrides
     try:
-        built = build_registered(settings)
-        net = built if isinstance(built, archs.Restorer) else Padded(built, settings)
+        net = build_any(settings)
     except AtdsrError as error:
         raise AtdsrError(f"{checkpoint.path}: {error}") from error
-    apply_checkpoint(built, checkpoint)
-    net.built_from = settings
+    apply_checkpoint(holder_of_weights(net), checkpoint)
     return net, {key: "override" if key in overrides else "metadata" for key in settings}
 
 
@@ -65,7 +65,9 @@ def _assume(net: archs.Restorer, detection: Detection, path: Path) -> dict[str, 
     if open_keys:
         values = ", ".join(f"{key} {json.dumps(spelt_out(net.config)[key])}" for key in open_keys)
         why = f"that {min(found)} restores a test picture {gain:.1f} dB better" if found else "as published"
-        logger.warning(f"{path}: does not store these, so they are assumed: {values} ({why}). --set overrides.")
+        logger.warning(
+            f"{path}: does not store these, so they are assumed: {values} ({why}). --set overrides."
+        )
     return sources
 
 

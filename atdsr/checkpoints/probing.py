@@ -18,7 +18,7 @@ _LEAST_DB = 20  # below this the network is untrained, or for another task, and 
 
 
 def probe(net: archs.ATD, open_keys: set[str]) -> tuple[dict[str, Any], float]:
-    """The settings that restore a test picture clearly better than the network's own, if any, and the gain."""
+    """The settings that restore a test picture clearly better than its own, if any, and the gain."""
     candidates = [keys for keys in _CANDIDATES if keys.keys() <= open_keys]
     published = net.config
     if not candidates or published.in_chans not in (1, 3) or published.scale > 8:
@@ -27,7 +27,9 @@ def probe(net: archs.ATD, open_keys: set[str]) -> tuple[dict[str, Any], float]:
 
     side = _SIDE * published.scale
     clean = to_channels(astronaut()[96 : 96 + side, 160 : 160 + side], published.in_chans)
-    lq, gt = (torch.from_numpy(to_float(x)).permute(2, 0, 1)[None] for x in (shrink(clean, published.scale), clean))
+    lq, gt = (
+        torch.from_numpy(to_float(x)).permute(2, 0, 1)[None] for x in (shrink(clean, published.scale), clean)
+    )
     scores = []
     for keys in ({}, *candidates):
         net.config = dataclasses.replace(published, **keys)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from atdsr import networks
 from atdsr.archs import Restorer
 from atdsr.errors import AtdsrError
 
@@ -33,7 +34,22 @@ class Padded(Restorer):
         return self.net(image.to(self.like_weights.dtype))
 
 
-def build_registered(settings: dict[str, Any]) -> nn.Module:
+def build_any(settings: dict[str, Any]) -> Restorer:
+    """The network of any `network_g` block."""
+    if settings["type"] in networks.NETWORKS:
+        return networks.build(settings)
+    built = _build_registered(settings)
+    net = built if isinstance(built, Restorer) else Padded(built, settings)
+    net.built_from = settings
+    return net
+
+
+def holder_of_weights(net: Restorer) -> nn.Module:
+    """The module whose `state_dict` a checkpoint has."""
+    return net.net if isinstance(net, Padded) else net
+
+
+def _build_registered(settings: dict[str, Any]) -> nn.Module:
     name, keys = settings["type"], {key: value for key, value in settings.items() if key != "type"}
     if find_spec("basicsr") is None:
         raise AtdsrError(f"holds the network {name}, which needs BasicSR")

@@ -12,7 +12,7 @@ _MARK = "relative_position_index_SA"
 
 
 def _folded(config: ATDConfig) -> ATDConfig:
-    """The same function with a factor of 1 on its input. A mean cannot be folded: the borders would differ."""
+    """The same function with a factor of 1 on its input. A folded mean would change the borders."""
     if not config.norm:
         return config
     return dataclasses.replace(config, img_range=1.0, norm=config.in_chans != 3 or any(config.channel_means))
@@ -35,7 +35,8 @@ def verdict(config: object, *, exported: bool = False) -> str:
     """One sentence for the user."""
     subject = "spandrel (chaiNNer, ComfyUI)"
     if obstacle := _obstacle(config):
-        return f"{subject} cannot run this network: {obstacle}. `atdsr export` to .onnx gives a file for chaiNNer."
+        route = "`atdsr export` to .onnx gives a file for chaiNNer"
+        return f"{subject} cannot run this network: {obstacle}. {route}."
     assert isinstance(config, ATDConfig)
     if exported or _folded(config) == config:
         return f"{subject} can run this network."

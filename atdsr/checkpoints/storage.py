@@ -87,7 +87,9 @@ def read_checkpoint(path: str | Path, param_key: str | None = None) -> Checkpoin
         raise AtdsrError(f"{path}: holds no weights, bare or under {', '.join(PARAM_KEYS)}; found {found}")
     key = next((key for key in _SETTINGS_KEYS if isinstance(header.get(key), Mapping) and header[key]), None)
     settings = dict(header[key]) if key else {}
-    return Checkpoint(path, weights, used, settings, key == "network_g" and isinstance(settings.get("type"), str))
+    return Checkpoint(
+        path, weights, used, settings, key == "network_g" and isinstance(settings.get("type"), str)
+    )
 
 
 def _is_safetensors(path: Path) -> bool:

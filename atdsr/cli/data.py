@@ -61,7 +61,15 @@ def prepare(
 
 def score(
     restored: Annotated[Path, Argument(help="The results: a folder, an LMDB or one image.")],
-    gt: Annotated[Path, Argument(help="The ground truth, paired by name.")],
+    gt: Annotated[Path | None, Argument(help="The ground truth, paired by name.")] = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option(
+            "--metric",
+            help="psnr, ssim, lpips, dists, niqe or any registered one. May be repeated.",
+            show_default="psnr, ssim",
+        ),
+    ] = None,
     luma: Annotated[bool, Option("--luma", help="Score BT.601 luma, as super-resolution papers do.")] = False,
     crop_border: Annotated[int, Option(min=0, help="Pixels to leave out at each edge.")] = 0,
     volumetric: Annotated[bool, Option("--volumetric", help="MATLAB's colour SSIM, as SIDD uses.")] = False,
@@ -73,19 +81,18 @@ def score(
     ] = None,
     template: Annotated[str, Option(help="A result's name, with {} for the ground truth's.")] = "{}",
     csv: Annotated[Path | None, Option(help="Also write each image's scores to this .csv file.")] = None,
-    as_json: Annotated[
-        bool, Option("--json", help="Print JSON, with the means under psnr and ssim.")
-    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with each mean under its metric.")] = False,
 ) -> None:
-    """Measure PSNR and SSIM between two folders."""
-    from atdsr.data.scoring import score_folders
-    from atdsr.inference.report import as_json_text, summary_table, write_csv
+    """Score a folder of results."""
+    from atdsr.evaluation.folders import score_folders
+    from atdsr.evaluation.report import as_json_text, summary_table, write_csv
 
     if csv and csv.suffix.lower() != ".csv":
         raise AtdsrError(f"--csv: {csv} does not end in .csv")
     report, trimmed = score_folders(
         restored,
         gt,
+        metrics=metrics or (),
         luma=luma,
         crop_border=crop_border,
         volumetric=volumetric,

@@ -6,9 +6,14 @@ from typing import Annotated
 
 from typer import Option
 
+from atdsr.errors import AtdsrError
+from atdsr.files import atomic_write
+
 
 def init(
-    task: Annotated[str, Option(metavar="sr|denoise|jpeg|paired", help="What the network learns to undo.")],
+    task: Annotated[
+        str, Option(metavar="photo|sr|denoise|jpeg|paired", help="What the network learns to undo.")
+    ],
     data: Annotated[
         Path, Option(metavar="DIR", help="Clean images, or a folder with gt and lq, as `prepare` writes.")
     ],
@@ -23,7 +28,9 @@ def init(
         Path | None, Option(metavar="DIR", help="Images to validate on, given as --data is.")
     ] = None,
     val_lq: Annotated[Path | None, Option(metavar="DIR", help="For `paired`: their degraded images.")] = None,
-    scale: Annotated[int | None, Option(min=1, help="Default: 2 for `sr`; measured for `paired`.")] = None,
+    scale: Annotated[
+        int | None, Option(min=1, help="Default: 4 for `photo`; 2 for `sr`; measured for `paired`.")
+    ] = None,
     weights: Annotated[
         str | None, Option(metavar="MODEL", help="Fine-tune this checkpoint, which also gives the network.")
     ] = None,
@@ -33,7 +40,7 @@ def init(
     """Print a commented option file for your own images."""
     from atdsr.options.starter import starter_options
 
-    text = starter_options(
+    files = starter_options(
         task,
         data,
         preset=preset,
@@ -45,4 +52,14 @@ def init(
         grey=grey,
         name=name,
     )
-    sys.stdout.buffer.write(text.encode())  # An option file is UTF-8 whatever the terminal's encoding.
+    (_, first), *later = files.items()
+    for run, text in later:
+        path = Path(f"{run}.yml")
+        if path.name != f"{run}.yml":
+            raise AtdsrError(f"--name: must be a plain folder name, not {name!r}")
+        if path.exists() and path.read_bytes() != text.encode():
+            raise AtdsrError(f"{path}: exists, and the second stage would replace it; choose another --name")
+        with atomic_write(path) as file:
+            file.write(text.encode())
+        print(f"Wrote the second stage, a GAN, to {path}.", file=sys.stderr)
+    sys.stdout.buffer.write(first.encode())  # An option file is UTF-8 whatever the terminal's encoding.

@@ -1,11 +1,8 @@
-"""`atdsr restore`, `info`, `explain` and `export`: the commands that take a trained model."""
+"""`atdsr info`, `explain`, `export` and `blend`: the commands that take a trained model."""
 
-import gc
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,24 +18,10 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="A setting that no tensor reveals, such as mean=0.5."),
 ]
 ParamKey = Annotated[str | None, typer.Option(help="Which weights of the file to use; EMA by default.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1...; by default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 
 
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Searching torch's modules for garbage, as they load and again at exit, is a fifth of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def _open(model: str, overrides: list[str] | None, param_key: str | None) -> "Model":
-    from atdsr.checkpoints import open_model
-
+def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
     keys = {}
     for override in overrides or ():
         from atdsr.options.files import parse_override
@@ -47,10 +30,16 @@ def _open(model: str, overrides: list[str] | None, param_key: str | None) -> "Mo
             raise AtdsrError(f"--set {override}: expected KEY=VALUE, such as category_size=128")
         (key,), value = parse_override(override)
         keys[key] = value
-    return open_model(model, **{"param_key": param_key, **keys})
+    return keys
 
 
-def _check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
+def open_with(model: str, overrides: list[str] | None, param_key: str | None) -> "Model":
+    from atdsr.checkpoints import open_model
+
+    return open_model(model, **{"param_key": param_key, **parse_overrides(overrides)})
+
+
+def check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
     if not output.exists():
         return
     if any(path.exists() and output.samefile(path) for path in inputs):
@@ -59,77 +48,36 @@ def _check_output(output: Path, overwrite: bool, *inputs: Path) -> None:
         raise AtdsrError(f"{output}: exists (see --overwrite)")
 
 
-def restore(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT", help="Images, or folders of them.")],
-    model: Annotated[str, typer.Option("--model", "-m", metavar="MODEL", help=_MODEL_HELP)],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="The folder for the results, which are PNG.")
-    ],
-    overwrite: Overwrite = False,
-    skip_existing: Annotated[
-        bool, typer.Option("--skip-existing", help="Leave out images whose output exists, to continue a run.")
-    ] = False,
-    self_ensemble: Annotated[
-        bool,
-        typer.Option("--self-ensemble", help="Average the eight flips and turns: better, 8 times slower."),
-    ] = False,
-    memory_gb: Annotated[
-        float | None,
-        typer.Option(help="The network's memory budget, 2 by default. Larger images go in tiles."),
-    ] = None,
-    tile: Annotated[
-        int | None, typer.Option(help="The side of a tile in input pixels, in place of the budget.")
-    ] = None,
-    precision: Annotated[Literal["fp32", "bf16", "fp16"], typer.Option(help="Number format.")] = "fp32",
-    device: Device = None,
-    overrides: Overrides = None,
-    param_key: ParamKey = None,
-) -> None:
-    """Restore images of any size with a trained model."""
-    if overwrite and skip_existing:
-        raise AtdsrError("--overwrite and --skip-existing contradict each other")
-    with _importing():
-        from atdsr.inference.devices import choose_device
-        from atdsr.inference.folders import restore_files
-        from atdsr.inference.pixels import PixelRestorer, Settings
-
-    net = _open(model, overrides, param_key).net.to(choose_device(device))
-    settings = Settings(memory_gb=memory_gb, tile=tile, self_ensemble=self_ensemble, precision=precision)
-    outcome = restore_files(
-        PixelRestorer(net, settings),
-        inputs,
-        output,
-        existing="overwrite" if overwrite else "skip" if skip_existing else "fail",
-    )
-    for path in outcome.passed_over:
-        typer.echo(f"{path}: passed over, not a known kind of image", err=True)
-    counts = {"in tiles": outcome.tiled, "skipped as already there": outcome.skipped}
-    remarks = "".join(f", {len(paths)} {remark}" for remark, paths in counts.items() if paths)
-    typer.echo(f"Restored {len(outcome.written)} image(s) into {output}{remarks}.")
-    outcome.raise_for_failures()
-
-
 def info(
-    model: ModelArgument,
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A checkpoint, bundled weights, a preset or an option file."),
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     overrides: Overrides = None,
     param_key: ParamKey = None,
 ) -> None:
-    """Say what a checkpoint is, and where each of its settings came from."""
-    facts = _open(model, overrides, param_key).facts()
+    """Say what a network is, and where each of its settings came from."""
+    from atdsr.options.facts import facts_of
+
+    facts = facts_of(model, param_key, parse_overrides(overrides))
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
         return
     side = facts["macs_input_side"]
     shown = {
-        key: facts[key] for key in ("file", "weights", "type", "edition", "scale", "channels") if facts[key]
+        key: facts[key]
+        for key in ("file", "preset", "weights", "type", "edition", "scale", "channels")
+        if facts.get(key)
     }
     shown |= {
         "parameters": f"{facts['parameters']:,}",
-        "MACs": f"{facts['macs'] / 1e9:.2f} G on {side}x{side} input",
+        "MACs": f"{facts['macs'] / 1e9:.2f} G on {side}x{side} input" if facts["macs"] else "unknown",
     }
     for key, value in shown.items():
         typer.echo(f"{key + ':':<12}{value}")
+    if facts["spandrel"]:
+        typer.echo(f"# {facts['spandrel']}")
     typer.echo("\nnetwork_g:")
     for key, value in facts["network_g"].items():
         typer.echo(f"  {f'{key}: {json.dumps(value)}':<38} # {facts['sources'][key]}")
@@ -157,8 +105,8 @@ def explain(
     from atdsr.inference.drawing import draw
     from atdsr.inference.explain import explain
 
-    opened = _open(model, overrides, param_key)
-    _check_output(output, overwrite, image, opened.path)
+    opened = open_with(model, overrides, param_key)
+    check_output(output, overwrite, image, opened.path)
     explanation = explain(
         opened.net, read_image(image).pixels, layer=layer, tokens=tokens or (), centre=centre
     )
@@ -177,11 +125,33 @@ def export(
     param_key: ParamKey = None,
 ) -> None:
     """Write a model as ONNX, safetensors or .pth, by the extension."""
+    from atdsr.checkpoints import spandrel
     from atdsr.inference.export import export
 
-    opened = _open(model, overrides, param_key)
-    _check_output(output, overwrite, opened.path)
+    opened = open_with(model, overrides, param_key)
+    check_output(output, overwrite, opened.path)
     scores = export(opened.net, output, half=half)
     for (height, width), psnr in scores.items():
         typer.echo(f"ONNX Runtime against PyTorch at {width}x{height}: {psnr:.1f} dB PSNR")
+    typer.echo(f"Wrote {output}.")
+    if not scores and not opened.net.built_from:
+        typer.echo(spandrel.verdict(opened.net.config, exported=True))
+
+
+def blend(
+    first: Annotated[str, typer.Argument(metavar="A", help=_MODEL_HELP)],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another, trained from A or A from it.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .safetensors or .pth file.")],
+    share: Annotated[float, typer.Option(help="How much of B: 0 gives A, and 1 gives B.")] = 0.5,
+    overwrite: Overwrite = False,
+) -> None:
+    """Interpolate two sets of weights of one network, such as a fidelity stage and a GAN stage."""
+    from atdsr.checkpoints import blending, locate, save_checkpoint
+    from atdsr.checkpoints.registered import holder_of_weights
+
+    if output.suffix.lower() not in (".pth", ".safetensors"):
+        raise AtdsrError(f"{output}: must end in .pth or .safetensors")
+    check_output(output, overwrite, locate(first), locate(second))
+    net = blending.blend(first, second, share)
+    save_checkpoint(output, {"params": holder_of_weights(net).state_dict()}, net.network_g())
     typer.echo(f"Wrote {output}.")

@@ -13,7 +13,14 @@ if TYPE_CHECKING:
         RestorationDataset,
     )
 
-__all__ = ["BicubicDataset", "DegradedDataset", "GaussianNoiseDataset", "JPEGDataset", "PairedDataset", "RestorationDataset"]
+__all__ = [
+    "BicubicDataset",
+    "DegradedDataset",
+    "GaussianNoiseDataset",
+    "JPEGDataset",
+    "PairedDataset",
+    "RestorationDataset",
+]
 
 
 def __getattr__(name: str) -> Any:

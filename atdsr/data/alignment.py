@@ -8,10 +8,9 @@ import cv2
 import numpy as np
 
 from atdsr.data.pairing import Pair
-from atdsr.errors import refuse_if_any
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, refuse_if_any
 from atdsr.imaging.color import to_channels, to_float
-from atdsr.imaging.decoding import Header, turn_upright
+from atdsr.imaging.pictures import Header, turn_upright
 
 # One program has treated a whole folder alike, so a few pairs tell, and the rest need no decoding.
 _COMPARED_PER_ORIENTATION = 32

@@ -28,10 +28,10 @@ from atdsr.data.pairing import Pair, clean_images, find_pairs, listed_pairs, ope
 from atdsr.data.sources import open_source
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import quantize, to_channels, to_float, to_luma
-from atdsr.imaging.decoding import turn_upright
 from atdsr.imaging.degradations import degrade
 from atdsr.imaging.degrade import add_noise, add_test_noise, compress_jpeg
 from atdsr.imaging.drawings import draw_patch
+from atdsr.imaging.pictures import turn_upright
 from atdsr.imaging.resize import mirrored_region, shrink, shrink_region, trim_to_multiple
 
 Options = TypeVar("Options", bound=DatasetOptions)
@@ -265,7 +265,7 @@ class JPEGDataset(_SyntheticDataset[JPEGOptions]):
 
 
 class DegradedDataset(_SyntheticDataset[DegradedOptions]):
-    """Clean images, through a list of random degradations. Outside training, a file's name fixes the draws."""
+    """Clean images, through random degradations. Outside training, a file's name fixes the draws."""
 
     options_class = DegradedOptions
 

@@ -6,6 +6,7 @@ row by row, so a patch is cut straight from the mapped file.
 
 import re
 import threading
+from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -15,6 +16,7 @@ import lmdb
 import numpy as np
 
 from atdsr.errors import AtdsrError
+from atdsr.files import identity
 from atdsr.imaging.color import white_level
 
 INDEX_NAME = "meta_info.txt"
@@ -24,7 +26,7 @@ _INDEX_LINE = re.compile(r"(.+)\.\w+ \((\d+), ?(\d+), ?(\d+)\)(?: (\d+))?\s*")
 _RAW_HEADER = re.compile(rb"P([56])\n(\d+) (\d+)\n(255|65535)\n")
 _UNESCAPED = " !\"#$&'()*+,/:;<=>?@[\\]^`{|}"
 
-_readers: WeakValueDictionary[tuple[int, int], lmdb.Environment] = WeakValueDictionary()
+_readers: WeakValueDictionary[Hashable, lmdb.Environment] = WeakValueDictionary()
 _readers_lock = threading.Lock()
 
 
@@ -95,12 +97,12 @@ def open_reader(folder: str) -> lmdb.Environment:
     It is read-only and takes no locks, so a forked worker can go on using its parent's.
     """
     try:
-        status = Path(folder, DATA_NAME).stat()
+        status, key = Path(folder, DATA_NAME).stat(), identity(Path(folder, DATA_NAME))
         with _readers_lock:
-            environment = _readers.get((status.st_dev, status.st_ino))
+            environment = _readers.get(key)
             if environment is None:
                 environment = lmdb.open(folder, readonly=True, lock=False, max_spare_txns=0)
-                _readers[status.st_dev, status.st_ino] = environment
+                _readers[key] = environment
     except (OSError, lmdb.Error) as error:
         raise AtdsrError(f"{folder}: cannot be opened as an LMDB: {error}") from error
     # Reading past the end of a mapped file kills the process with no message.

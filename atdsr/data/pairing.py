@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from atdsr.errors import refuse_if_any
 from atdsr.data.sources import Source, StoredImage, open_source, read_lines, stem_of
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, refuse_if_any
 from atdsr.imaging.files import IMAGE_SUFFIXES
 
 _SCALE_ENDING = re.compile(r"[-_ ]?x\d+$")

@@ -12,9 +12,8 @@ import numpy as np
 from atdsr.data.alignment import Alignment
 from atdsr.data.lmdb_format import LONGEST_KEY, escape_key
 from atdsr.data.pairing import Pair, clean_images, find_pairs, holds_sidd_scenes, open_degraded
-from atdsr.errors import refuse_if_any
 from atdsr.data.sources import Source, StoredImage, open_source
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, refuse_if_any
 from atdsr.imaging.decoding import Header
 
 _SIDD_BLOCK_FILES = ("ValidationGtBlocksSrgb.mat", "ValidationNoisyBlocksSrgb.mat")

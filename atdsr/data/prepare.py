@@ -15,11 +15,10 @@ from atdsr.data.alignment import Alignment
 from atdsr.data.lmdb_format import IndexEntry, encode_raw, escape_key
 from atdsr.data.pairing import Pair
 from atdsr.data.plan import Job, Plan
-from atdsr.errors import refuse_if_any
 from atdsr.data.sources import StoredImage
 from atdsr.data.threads import map_in_threads
 from atdsr.data.writers import FolderWriter, LmdbWriter, Writer
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, refuse_if_any
 from atdsr.files import PARTIAL_SUFFIX
 from atdsr.imaging.decoding import Header
 from atdsr.imaging.encoding import encode

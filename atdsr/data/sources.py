@@ -12,11 +12,11 @@ import lmdb
 import numpy as np
 
 from atdsr.data import lmdb_format
-from atdsr.errors import refuse_if_any
-from atdsr.errors import AtdsrError
+from atdsr.errors import AtdsrError, refuse_if_any
 from atdsr.imaging.color import drop_alpha
-from atdsr.imaging.decoding import Header, decode
+from atdsr.imaging.decoding import decode
 from atdsr.imaging.files import IMAGE_SUFFIXES, find_image_names, open_file, read_header, read_image
+from atdsr.imaging.pictures import Header
 
 logger = logging.getLogger(__name__)
 

@@ -66,12 +66,20 @@ class FastConv3x3(_Fast, Conv3x3):
         return to_planes(ops.convolve_3x3(to_pixels(input).contiguous(), self.weight, self.bias))
 
 
-_FAST: dict[type[nn.Module], type[_Fast]] = {ATDLayer: FastATDLayer, AKDTBlock: FastAKDTBlock, Conv3x3: FastConv3x3}
+_FAST: dict[type[nn.Module], type[_Fast]] = {
+    ATDLayer: FastATDLayer,
+    AKDTBlock: FastAKDTBlock,
+    Conv3x3: FastConv3x3,
+}
+
+
+def is_switched_off() -> bool:
+    return os.environ.get(SWITCH, "0") not in ("", "0")
 
 
 def accelerate(net: nn.Module) -> None:
     """For a network fresh from its constructor. Its weights, their names and its results stay as they are."""
-    if os.environ.get(SWITCH, "0") not in ("", "0"):
+    if is_switched_off():
         return
     for name, module in net.named_modules():
         if fast := _FAST.get(type(module)):

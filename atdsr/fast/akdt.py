@@ -78,7 +78,9 @@ def _attention(attn: Any, norm: Any, x: Tensor) -> Tensor:
         mixed = _weight(attn.project_out) @ (weights @ v.unflatten(0, (attn.heads, -1))).flatten(1, 2)
     weight, bias = mixed.to(source.dtype).split([source.shape[-1], 1], dim=2)
     own = attn.project_out.bias
-    return project_each(source, weight, bias.squeeze(2) if own is None else bias.squeeze(2) + own.to(bias.dtype))
+    return project_each(
+        source, weight, bias.squeeze(2) if own is None else bias.squeeze(2) + own.to(bias.dtype)
+    )
 
 
 def _second_moments(source: Tensor) -> Tensor:

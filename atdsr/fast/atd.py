@@ -60,7 +60,9 @@ def _attend(layer: Any, x: Tensor, dictionary: Tensor) -> tuple[Tensor, dict[str
     return x, {"queries": queries, "keys": keys, "category": category, "weights": weights}
 
 
-def _in_groups(module: Any, qkv: Tensor, groups: Grouping, scale: Tensor | float, biases: list[Tensor]) -> Tensor:
+def _in_groups(
+    module: Any, qkv: Tensor, groups: Grouping, scale: Tensor | float, biases: list[Tensor]
+) -> Tensor:
     rows = qkv.flatten(0, 2).unflatten(1, (3, module.heads, -1))
     return _linear(module.proj, ops.attend(rows, *groups, scale, biases).reshape(*qkv.shape[:3], -1))
 

@@ -44,7 +44,7 @@ def name_for(device: torch.device) -> str | None:
 
 @cache
 def _kernels(backend: str) -> dict[str, Callable[..., Any]]:
-    """By operation. Each takes the body's arguments, and returns None for those that it leaves to the body."""
+    """By operation. Each takes the body's arguments, and returns None for those it leaves to the body."""
     try:
         return dict(import_module(f"atdsr.fast.{backend}.operations").KERNELS)
     except Exception as error:  # missing, or a release has moved what we use

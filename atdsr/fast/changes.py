@@ -19,7 +19,14 @@ from atdsr.archs import akdt_block, atd_layer
 _ORDINARY_TENSORS = (nn.Parameter, Tensor, FakeTensor)
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 # What every module has, and what wrappers leave on one without changing it.
-_NO_SETTINGS = {*vars(nn.Module()), "_snapshot", "_trial", "_compiled_is_fast", "_compiled_call_impl", "_former_parameters"}
+_NO_SETTINGS = {
+    *vars(nn.Module()),
+    "_snapshot",
+    "_trial",
+    "_compiled_is_fast",
+    "_compiled_call_impl",
+    "_former_parameters",
+}
 _NO_SETTINGS |= {"_is_replica", "qconfig"}
 _FUNCTIONALS = [
     (F, name, getattr(F, name))
@@ -80,7 +87,7 @@ def _classes_in(layer: nn.Module) -> tuple[type, ...]:
 def _functions(cls: type) -> list[tuple[Any, str, Any]]:
     """Those that a class's `forward` may run through, with where they were bound when first seen."""
     is_ours = cls.__module__.startswith("atdsr.archs")
-    names = [(cls, "forward")]
+    names: list[tuple[Any, str]] = [(cls, "forward")]
     for owner in (cls, sys.modules[cls.__module__]) if is_ours else (cls,):
         names += [(owner, name) for name, value in vars(owner).items() if isinstance(value, FunctionType)]
     return [(owner, name, getattr(owner, name)) for owner, name in names if not name.startswith("__")]
@@ -95,7 +102,7 @@ def _functions_of(classes: tuple[type, ...]) -> set[tuple[Any, str, Any]]:
 for _namespace in (akdt_block, atd_layer, nn):
     for _value in vars(_namespace).values():
         if isinstance(_value, type) and issubclass(_value, nn.Module):
-            _functions(_value)
+            _functions(_value)  # type: ignore[arg-type]
 
 
 def is_watched() -> bool:

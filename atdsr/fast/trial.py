@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +13,15 @@ from atdsr.archs.akdt_block import AKDTBlock
 from atdsr.archs.atd_layer import ATDLayer
 from atdsr.archs.parts import Conv3x3
 
-_SHAPES = {ATDLayer: [(2, 8, 12, 8), (1, 5, 8)], AKDTBlock: [(2, 8, 10, 12)], Conv3x3: [(2, 2, 4, 4)]}
+_SHAPES: dict[type, list[tuple[int, ...]]] = {
+    ATDLayer: [(2, 8, 12, 8), (1, 5, 8)],
+    AKDTBlock: [(2, 8, 10, 12)],
+    Conv3x3: [(2, 2, 4, 4)],
+}
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
     kind: type[nn.Module]
     arguments: tuple[Any, ...]
     fast_forward: Callable[..., Any]
@@ -55,8 +60,12 @@ def _compare(trial: Trial, with_gradients: bool) -> bool:
         layer = trial.kind(*trial.arguments).double()
         for weight in layer.parameters():  # a new branch may well start as zero
             weight.data += 0.2 * torch.randn_like(weight)
-        inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in _SHAPES[trial.kind]]
-        pairs = zip(*(_results(layer, own, inputs) for own in (trial.kind.forward, trial.fast_forward)), strict=True)
+        inputs = [
+            torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in _SHAPES[trial.kind]
+        ]
+        pairs = zip(
+            *(_results(layer, own, inputs) for own in (trial.kind.forward, trial.fast_forward)), strict=True
+        )
         return all(plain.shape == fast.shape and plain.allclose(fast, 1e-7, 1e-8) for plain, fast in pairs)
     except Exception:  # changed source can fail in any way at this size, or under the fast pass
         return False

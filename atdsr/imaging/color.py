@@ -9,6 +9,10 @@ import numpy as np
 # BT.601 luma as video codes it, from 16 to 235 of 255: the Y of the super-resolution papers.
 LUMA_WEIGHTS = np.array([65.481, 128.553, 24.966]) / 255
 LUMA_OFFSET = 16 / 255
+# Bradford's adaptation, of XYZ.
+_D50_TO_D65 = np.array(
+    [[0.95558, -0.02304, 0.06316], [-0.02829, 1.00994, 0.02101], [0.0123, -0.02048, 1.32991]], np.float32
+)
 
 
 def channel_count(pixels: np.ndarray) -> int:
@@ -68,3 +72,40 @@ def to_luma(pixels: np.ndarray) -> np.ndarray:
     """HxWx1 BT.601 luma of RGB pixels, of the same type: integers are rounded."""
     luma = pixels @ LUMA_WEIGHTS[:, None] + LUMA_OFFSET * white_level(pixels.dtype)
     return (np.rint(luma) if np.issubdtype(pixels.dtype, np.integer) else luma).astype(pixels.dtype)
+
+
+def stretched(values: np.ndarray, white: int) -> np.ndarray:
+    """Whole numbers up to `white`, as uint8 or, if that cannot hold them, as uint16."""
+    dtype = np.uint8 if white <= 255 else np.uint16
+    if white == white_level(dtype):
+        return values.astype(dtype, copy=False)
+    return quantize(values / np.float32(white), dtype)
+
+
+def unmultiplied(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """From colours that have been multiplied by their alpha."""
+    return quantize(colour / np.maximum(alpha, 1).astype(np.float32), colour.dtype)
+
+
+def cmyk_to_srgb(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
+    # Bytes 16 to 20 of a profile name its colour space.
+    if profile and profile[16:20] == b"CMYK":
+        from imagecodecs import cms_profile, cms_transform
+
+        spaces: dict[str, Any] = {"colorspace": "cmyk", "outcolorspace": "rgb"}
+        return cms_transform(np.ascontiguousarray(inks), profile, cms_profile("srgb"), **spaces)
+    light = 1 - to_float(inks)
+    return quantize(light[..., :3] * light[..., 3:], inks.dtype)
+
+
+def ycbcr_to_rgb(levels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(np.ascontiguousarray(levels[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
+
+
+def lab_to_srgb(levels: np.ndarray) -> np.ndarray:
+    """From TIFF's CIELAB: under D50, with signed a and b."""
+    from skimage.color import lab2xyz, xyz2rgb
+
+    opponents = levels[..., 1:].astype(f"i{levels.itemsize}") / np.float32(256 ** (levels.itemsize - 1))
+    xyz = lab2xyz(np.dstack([100 * to_float(levels[..., 0]), opponents]), illuminant="D50")
+    return quantize(xyz2rgb(xyz @ _D50_TO_D65.T), levels.dtype)

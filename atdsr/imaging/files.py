@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -11,27 +11,16 @@ import numpy as np
 
 from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
-from atdsr.imaging.decoding import Header, Picture, decode, decode_header
+from atdsr.imaging.decoding import decode, decode_frames, decode_header
 from atdsr.imaging.encoding import encode
-
-__all__ = [
-    "IMAGE_SUFFIXES",
-    "Header",
-    "Picture",
-    "find_image_names",
-    "find_images",
-    "open_file",
-    "read_header",
-    "read_image",
-    "write_image",
-]
+from atdsr.imaging.pictures import Header, Metadata, Picture
 
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".gif"}
-    | {".pbm", ".pgm", ".pnm", ".ppm"}
+    | {".heic", ".heif", ".hif", ".apng", ".pbm", ".pgm", ".pnm", ".ppm"}
 )
 _CAMERA_RAW_SUFFIXES = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
-_UNREADABLE_SUFFIXES = _CAMERA_RAW_SUFFIXES | {".exr", ".heic", ".heif", ".jp2", ".jxl", ".psd", ".tga"}
+UNREADABLE_SUFFIXES = _CAMERA_RAW_SUFFIXES | {".exr", ".jp2", ".jxl", ".psd", ".tga"}
 # Archivers and file servers keep resource forks and thumbnails here, under the images' own names.
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
@@ -54,15 +43,21 @@ def read_image(path: str | Path) -> Picture:
         return decode(file, str(path))
 
 
-def read_header(path: str | Path) -> Header:
+def read_frames(path: str | Path) -> Iterator[Picture]:
+    """`read_image` for each frame or page."""
+    with open_file(path) as file:
+        yield from decode_frames(file, str(path))
+
+
+def read_header(path: str | Path, *, frames: bool = False) -> Header:
     """What a file says of itself, without decoding it."""
     with open_file(path) as file:
-        return decode_header(file, str(path))
+        return decode_header(file, str(path), frames=frames)
 
 
-def write_image(path: str | Path, pixels: np.ndarray, icc_profile: bytes | None = None) -> None:
+def write_image(path: str | Path, pixels: np.ndarray, metadata: Metadata | None = None) -> None:
     """Write atomically, in the format of the extension. One that would lose depth or alpha is refused."""
-    data = encode(pixels, str(path), icc_profile)
+    data = encode(pixels, str(path), metadata)
     with atomic_write(path) as file:
         file.write(data)
 
@@ -72,21 +67,24 @@ def find_images(folder: str | Path) -> list[Path]:
     return [Path(folder, name) for name in find_image_names(folder)]
 
 
+def find_names(folder: str | Path, suffixes: Container[str]) -> list[str]:
+    """Sorted, relative to `folder`, with forward slashes."""
+    names = _walk(os.fspath(folder), prefix="", ancestors=frozenset())
+    return sorted(name for name in names if name[name.rfind(".") :].lower() in suffixes)
+
+
 def find_image_names(folder: str | Path) -> list[str]:
-    """`find_images` as names relative to `folder`, with forward slashes."""
-    images, unreadable = [], []
-    for name in _walk(os.fspath(folder), prefix="", ancestors=frozenset()):
-        suffix = name[name.rfind(".") :].lower()
-        if suffix in IMAGE_SUFFIXES:
-            images.append(name)
-        elif suffix in _UNREADABLE_SUFFIXES:
-            unreadable.append(name)
+    """The images that can be read, with a warning about the others."""
+    images: list[str] = []
+    unreadable: list[str] = []
+    for name in find_names(folder, IMAGE_SUFFIXES | UNREADABLE_SUFFIXES):
+        (images if name[name.rfind(".") :].lower() in IMAGE_SUFFIXES else unreadable).append(name)
     if unreadable:
         logger.warning(
             f"{folder}: passing over {len(unreadable)} file(s) in formats that cannot be read, "
             f"such as {min(unreadable)}; convert them to PNG or TIFF"
         )
-    return sorted(images)
+    return images
 
 
 def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:

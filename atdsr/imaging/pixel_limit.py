@@ -7,14 +7,22 @@ from contextlib import contextmanager
 
 from PIL import Image
 
+from atdsr.errors import AtdsrError
+
 MAX_PIXELS = 500_000_000
+OVER_THE_LIMIT = f"over the {MAX_PIXELS // 10**6}-megapixel limit"
 # Pillow lets an AVIF have half its limit. It stays finite, because it also guards sizes that we never
-# see, such as a TIFF's tiles.
+# see, such as a GIF's later frames.
 _RAISED_LIMIT = 2 * MAX_PIXELS
 
 _lock = threading.Lock()
 _readers = 0
 _usual_limit: int | None = None
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise AtdsrError(f"{width}x{height} is {OVER_THE_LIMIT}")
 
 
 @contextmanager

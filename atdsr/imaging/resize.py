@@ -1,5 +1,7 @@
 """Resizing: by whole factors as MATLAB's `imresize` does it for the benchmarks, and to any size."""
 
+import math
+from collections.abc import Callable
 from functools import cache
 from typing import Literal
 
@@ -34,8 +36,25 @@ def resize(floats: np.ndarray, height: int, width: int, kind: Filter) -> np.ndar
         return floats
     if kind in _OPENCV_FILTERS:
         return np.atleast_3d(cv2.resize(floats, (width, height), interpolation=_OPENCV_FILTERS[kind]))
-    planes = (Image.fromarray(plane).resize((width, height), _PILLOW_FILTERS[kind]) for plane in cv2.split(floats))
+    planes = (
+        Image.fromarray(plane).resize((width, height), _PILLOW_FILTERS[kind]) for plane in cv2.split(floats)
+    )
     return np.dstack([np.asarray(plane) for plane in planes])
+
+
+def resized_rows(
+    take: Callable[[int, int], np.ndarray], height: int, size: tuple[int, int], rows: range, kind: Filter
+) -> np.ndarray:
+    """Some rows of an image at `size`. `take(start, stop)` gives HxWxC floats of the `height` rows it has."""
+    step = height / size[0]
+    reach = math.ceil(3 * max(step, 1)) + 1
+    start = max(math.floor(rows.start * step) - reach, 0)
+    floats = take(start, min(math.ceil(rows.stop * step) + reach, height))
+    box = (0, rows.start * step - start, floats.shape[1], min(rows.stop * step - start, len(floats)))
+    planes = (Image.fromarray(plane) for plane in cv2.split(floats))
+    return np.dstack(
+        [np.asarray(plane.resize((size[1], len(rows)), _PILLOW_FILTERS[kind], box)) for plane in planes]
+    )
 
 
 def trim_to_multiple(pixels: np.ndarray, scale: int) -> np.ndarray:

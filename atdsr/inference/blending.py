@@ -46,17 +46,22 @@ def split(length: int, longest: int, overlap: int, multiple: int) -> list[Span]:
 
 
 def blended_blocks(
-    forward: Callable[[Tensor], Tensor], image: Tensor, rows: list[Span], columns: list[Span], scale: int
+    forward: Callable[[Tensor], Tensor],
+    take: Callable[[int, int], Tensor],
+    rows: list[Span],
+    columns: list[Span],
+    scale: int,
 ) -> Iterator[tuple[int, int, Tensor]]:
     """Yield `(top, left, block)`: finished pieces that cover the result once each.
 
+    `take(start, stop)` gives those rows of the image.
     Only the strips that still await a neighbour are held, so the result need never exist in floating point.
     """
     above: list[Tensor | None] = [None] * len(columns)
     for row in rows:
-        beside = None
+        beside, band = None, take(row.start, row.stop)
         for index, column in enumerate(columns):
-            block = forward(image[..., row.start : row.stop, column.start : column.stop])
+            block = forward(band[..., column.start : column.stop])
             block = _trim(_trim(block, row, scale, dim=-2), column, scale, dim=-1)
             block, beside = _cross_fade(block, beside, column.shared * scale, dim=-1)
             block, above[index] = _cross_fade(block, above[index], row.shared * scale, dim=-2)

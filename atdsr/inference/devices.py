@@ -1,15 +1,47 @@
 """Choosing where a network runs, and in which number format."""
 
 import logging
+import os
+import re
+import warnings
+from functools import cache
+from pathlib import Path
 
 import torch
 
 from atdsr.errors import AtdsrError
 
+logger = logging.getLogger(__name__)
+
+_NVIDIA_DEVICE = Path("/dev/nvidiactl")
+_OTHER_BUILD = "Install a build of PyTorch that suits this machine: https://pytorch.org/get-started"
+
+
+@cache
+def gpu_trouble() -> str | None:
+    """The cause and the cure, if this machine has an NVIDIA GPU that PyTorch cannot use."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")  # PyTorch gives its reason only as a warning
+        is_available = torch.cuda.is_available()
+    if is_available and torch.version.cuda:
+        major, minor = torch.cuda.get_device_capability()
+        built_for = [int(number) for number in re.findall(r"\d+", " ".join(torch.cuda.get_arch_list()))]
+        if built_for and 10 * major + minor < min(built_for):
+            return f"{torch.cuda.get_device_name()} is too old for this PyTorch. {_OTHER_BUILD}"
+    if is_available or not _NVIDIA_DEVICE.exists() or "CUDA_VISIBLE_DEVICES" in os.environ:
+        return None
+    if torch.version.cuda is None:
+        return f"this PyTorch, {torch.__version__}, is built for CPUs only. {_OTHER_BUILD}"
+    reason = str(caught[0].message).partition(". ")[0] if caught else "CUDA does not start"
+    return f"{reason}. Update the NVIDIA driver to one for CUDA {torch.version.cuda}. Or: {_OTHER_BUILD}"
+
 
 def choose_device(name: str | None = None) -> torch.device:
-    """The named device, checked; by default a CUDA GPU if there is one."""
-    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    """The named device, checked; by default a GPU if there is one."""
+    if name is None and (trouble := gpu_trouble()):
+        logger.warning(f"THE GPU CANNOT BE USED, so this runs on the CPU: {trouble}")
+        name = "cpu"
+    name = name or ("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
     try:
         return torch.ones(1).to(name).device
     except (AssertionError, ImportError, RuntimeError) as error:

@@ -14,11 +14,11 @@ from torch import Tensor
 from atdsr.archs import AKDT, Restorer
 from atdsr.archs.akdt_block import NoiseEstimator
 from atdsr.archs.atd_layer import DictionaryAttention, Reading
-from atdsr.fast import backends
 from atdsr.checkpoints.detection import describe
 from atdsr.errors import AtdsrError
+from atdsr.fast import backends
 from atdsr.imaging.color import drop_alpha, to_channels, to_float
-from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
+from atdsr.inference.budget import CPU_MEMORY_GB, GIB, bytes_per_pixel
 from atdsr.inference.tiling import evaluating, network_step
 
 _TOKENS_SHOWN = 6
@@ -50,11 +50,13 @@ def explain(
     The default layer is the one that spreads the pixels over its tokens most evenly.
     A large picture is cropped about `centre` (x, y) rather than shrunk, which would change its noise.
     """
-    fitting = math.isqrt(int(DEFAULT_MEMORY_GB * GIB) // bytes_per_pixel(net, net.config.scale, plain=True))
+    fitting = math.isqrt(int(CPU_MEMORY_GB * GIB) // bytes_per_pixel(net, net.config.scale, plain=True))
     image, where = _crop(drop_alpha(pixels), min(_LONGEST_SIDE, fitting), centre)
     image = to_channels(to_float(image), net.config.in_channels)
     explanation = Explanation(describe(net.config) + where, image)
-    names = [name for name, part in net.named_modules() if isinstance(part, DictionaryAttention | NoiseEstimator)]
+    names = [
+        name for name, part in net.named_modules() if isinstance(part, DictionaryAttention | NoiseEstimator)
+    ]
     if not names:
         raise AtdsrError("this network has no dictionary or noise estimator to draw")
     if isinstance(net, AKDT):
@@ -78,7 +80,9 @@ def _crop(image: np.ndarray, side: int, centre: tuple[int, int] | None) -> tuple
     return part, f", {part.shape[1]}x{part.shape[0]} pixels from x={left}, y={top}"
 
 
-def _observe(net: Restorer, names: Sequence[str], image: np.ndarray, look: Callable[[str, Any], None]) -> None:
+def _observe(
+    net: Restorer, names: Sequence[str], image: np.ndarray, look: Callable[[str, Any], None]
+) -> None:
     """Show `look` each named module's output as it is made: all of them at once would take gigabytes."""
 
     def hand_over(name: str, _module: Any, _inputs: Any, output: Any) -> None:
@@ -161,6 +165,5 @@ def _add_noise_estimates(explanation: Explanation, net: AKDT, names: list[str]) 
         estimator = net.get_submodule(name)
         assert isinstance(estimator, NoiseEstimator)
         explanation.shares[" ".join(name.split(".")[1:4])] = [
-            list(zip(path.dilations, path.shares().tolist(), strict=True))
-            for path in estimator.paths()
+            list(zip(path.dilations, path.shares().tolist(), strict=True)) for path in estimator.paths()
         ]

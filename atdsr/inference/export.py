@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from atdsr.archs import Restorer
-from atdsr.networks import ATD
 from atdsr.checkpoints import save_checkpoint, spandrel
-from atdsr.checkpoints.registered import Padded
+from atdsr.checkpoints.registered import holder_of_weights
 from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
 from atdsr.inference.tiling import evaluating
+from atdsr.networks import ATD
 
 SUFFIXES = (".onnx", ".pth", ".safetensors")
 # A rounding can flip one pixel's category, so the largest error would say nothing.
@@ -33,7 +33,7 @@ def export(net: Restorer, path: Path, *, half: bool = False) -> dict[tuple[int, 
     if suffix not in SUFFIXES:
         raise AtdsrError(f"{path}: the extension chooses the format, one of {', '.join(SUFFIXES)}")
     if suffix != ".onnx":
-        weights, settings = (net.net if isinstance(net, Padded) else net).state_dict(), net.network_g()
+        weights, settings = holder_of_weights(net).state_dict(), net.network_g()
         if type(net) is ATD:
             config, weights = spandrel.for_export(net.config, weights)
             settings = config.network_g()

@@ -1,116 +1,120 @@
 """Restoring one array of pixels, whatever its channels and depth."""
 
-import logging
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, get_args
+import math
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
-from atdsr.archs import Restorer
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import drop_alpha, white_level
-from atdsr.inference.devices import autocast_type
-from atdsr.inference.tiling import Step, Tiling, evaluating, network_step, run_in_tiles
+from atdsr.imaging.pictures import STRIP_ROWS, Frame, Metadata
+from atdsr.inference.bands import Rows
+from atdsr.inference.chain import Chain
 
-Precision = Literal["fp32", "bf16", "fp16"]
-_AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _DEPTHS = (np.uint8, np.uint16, np.float16, np.float32, np.float64)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    memory_gb: float | None = None
-    tile: int | None = None
-    self_ensemble: bool = False
-    precision: Precision = "fp32"
+_BARELY = 1.5 / 255
 
 
 class PixelRestorer:
-    """A network with its settings, which are checked once, before any image is read."""
+    def __init__(self, chain: Chain, strength: float = 1, input_bits: int | None = None) -> None:
+        if not 0 <= strength <= 1:
+            raise AtdsrError(f"strength must be from 0 to 1, not {strength}")
+        if input_bits not in (None, *range(8, 17)):
+            raise AtdsrError(f"input_bits must be from 8 to 16, not {input_bits}")
+        self.chain, self.strength, self.input_bits = chain, strength, input_bits
 
-    def __init__(self, net: Restorer, settings: Settings) -> None:
-        if not isinstance(net, Restorer):
-            raise AtdsrError(f"expected a network from atdsr.load or atdsr.build, not a {type(net).__name__}")
-        if settings.precision not in get_args(Precision):
-            raise AtdsrError(f"precision must be one of {get_args(Precision)}, not {settings.precision!r}")
-        self.net, self.settings, self.scale = net, settings, net.config.scale
-        self.tiling = Tiling.for_network(net, self.scale, settings.memory_gb, settings.tile)
-        self.device = next(net.parameters()).device
-        self.dtype = autocast_type(
-            self.device, _AUTOCAST.get(settings.precision), logging.getLogger(__name__)
-        )
-
-    def __call__(
-        self, image: np.ndarray, on_progress: Callable[[float], None] | None = None
-    ) -> tuple[np.ndarray, bool]:
-        """The restored image, of the kind that came in, and whether it was done in tiles."""
-        pixels = np.atleast_3d(_checked(image))
-        colour, white = torch.from_numpy(drop_alpha(pixels)), white_level(pixels.dtype)
-        has_alpha = pixels.shape[2] > colour.shape[2]
-        step = _adapted(self._step(), self.net.config.in_channels, colour.shape[2])
-
-        def finish(block: Tensor) -> Tensor:
-            # The sum is non-finite if any value is, and costs far less than a mask of them all.
-            if not block.sum().isfinite():
-                raise AtdsrError("the network's result is not finite; its weights or precision are at fault")
-            block = block.clamp(0, 1)
-            if has_alpha:
-                block = torch.cat([block, torch.zeros_like(block[:, :1])], dim=1)  # room for it
-            return (block if white == 1 else block.mul_(white).round_()).cpu().to(colour.dtype)
-
-        with evaluating(self.net):
-            result, tiled = run_in_tiles(
-                lambda piece: step(piece.float() / white),
-                colour.permute(2, 0, 1)[None],
-                self.scale,
-                self.tiling,
-                finish,
-                on_progress,
-            )
-        restored = result[0].permute(1, 2, 0).numpy()
-        if has_alpha:
-            restored[..., -1] = _enlarged_alpha(pixels[..., -1], self.scale)
-        return (restored[..., 0] if image.ndim == 2 else restored), tiled
-
-    def _step(self) -> Step:
-        step = network_step(self.net, self_ensemble=self.settings.self_ensemble)
-        return step if self.dtype is None else torch.autocast(self.device.type, self.dtype)(step)
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """The restored image, of the kind that came in."""
+        result = Restoration(self, checked(image)).frame(Metadata()).whole()
+        return result[..., 0] if image.ndim == 2 else result
 
 
-def _checked(image: np.ndarray) -> np.ndarray:
+class Restoration:
+    """One picture's. The networks run as the strips of `frame` are taken."""
+
+    def __init__(self, restorer: PixelRestorer, image: np.ndarray) -> None:
+        self._pixels, self._strength = np.atleast_3d(image), restorer.strength
+        self.route = restorer.chain.route(*image.shape[:2])
+        self._white, self._changes = white_level(image.dtype), list[float]()
+        peak = drop_alpha(image).max() if image.dtype == np.uint16 else None
+        self.looks_shallow = peak is not None and 0 < peak < 2**14 and not restorer.input_bits
+        if peak is not None and restorer.input_bits:
+            self._white = 2**restorer.input_bits - 1
+            if peak > self._white:
+                raise AtdsrError(
+                    f"its values reach {peak}, which is more than {restorer.input_bits} bits hold"
+                )
+
+    @property
+    def barely_changed(self) -> bool:
+        """Whether the finished result is much like the plainly resized input."""
+        return bool(self._changes) and math.sqrt(np.mean(self._changes)) < _BARELY
+
+    def frame(self, metadata: Metadata, on_progress: Callable[[float], None] = lambda done: None) -> Frame:
+        shape = (*self.route.size, self._pixels.shape[2])
+        return Frame(shape, self._pixels.dtype, metadata, self._strips(on_progress))
+
+    def _strips(self, on_progress: Callable[[float], None]) -> Iterator[np.ndarray]:
+        size, colour, dtype = self.route.size, drop_alpha(self._pixels), self._pixels.dtype
+        opacity = self._pixels[..., colour.shape[2] :]
+        alpha = Rows.of(opacity, white_level(dtype)).resized(size, "bicubic") if opacity.size else None
+        seen = Rows.of(_bled(colour, opacity[..., 0] <= 0) if alpha else colour, self._white)
+        plain, hidden = seen.resized(size, "lanczos"), Rows.of(colour, self._white).resized(size, "lanczos")
+        restored = self.route.follow(seen, on_progress) if self._strength else plain
+        for number, top in enumerate(range(0, size[0], STRIP_ROWS)):
+            span = top, min(top + STRIP_ROWS, size[0])
+            floats = restored.take(*span)
+            if self._strength and number % 16 == min(size[0] // STRIP_ROWS // 2, 8):  # a sample is enough
+                self._changes.append(
+                    cv2.norm(floats, plain.take(*span).clip(0, 1), cv2.NORM_L2SQR) / floats.size
+                )
+            if 0 < self._strength < 1:
+                floats = self._strength * floats + (1 - self._strength) * plain.take(*span)
+            strip = _stored(floats, self._white, dtype)
+            if alpha:
+                cover = _stored(alpha.take(*span), white_level(dtype), dtype)
+                if not cover.all():  # what cannot be seen may still be wanted, as in a game's texture
+                    np.copyto(strip, _stored(hidden.take(*span), self._white, dtype), where=cover == 0)
+                strip = np.dstack([strip, cover])
+            del floats  # a view, which would keep its whole band
+            yield strip
+
+
+def _stored(floats: np.ndarray, white: int, dtype: np.dtype) -> np.ndarray:
+    levels = floats.clip(0, 1)
+    if dtype.kind != "f":
+        np.rint(np.multiply(levels, white, out=levels), out=levels)
+    return levels.astype(dtype, copy=False)
+
+
+def _bled(colour: np.ndarray, is_hidden: np.ndarray) -> np.ndarray:
+    """With the nearest visible colour under full transparency, which would otherwise show as an outline."""
+    if is_hidden.all() or not is_hidden.any():
+        return colour
+    _, nearest = cv2.distanceTransformWithLabels(
+        is_hidden.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    return colour[~is_hidden][nearest - 1]
+
+
+def checked(image: np.ndarray) -> np.ndarray:
     if not isinstance(image, np.ndarray):
         raise AtdsrError(f"expected a NumPy array, not a {type(image).__name__}")
     if image.ndim not in (2, 3) or not image.size or np.atleast_3d(image).shape[2] > 4:
         raise AtdsrError(f"an image is height x width, with up to 4 channels last, not {image.shape}")
     if image.dtype.type not in _DEPTHS:
         raise AtdsrError(f"an image is uint8, uint16 or floats from 0 to 1, not {image.dtype}")
-    # Unclipped noise takes floats past 0..1, but never this far.
-    if image.dtype.kind == "f" and not -4 < image.min() <= image.max() < 4:
+    if image.dtype.kind == "f" and not _is_unit_range(image.astype(np.float32)):
         raise AtdsrError(f"a float image runs from 0 to 1, not from {image.min():g} to {image.max():g}")
-    # A copy, since torch takes no array that is reversed, read-only or in the other byte order.
-    return image.astype(image.dtype.type, order="C")
+    return image.astype(image.dtype.type, copy=False)
 
 
-def _adapted(step: Step, takes: int, given: int) -> Step:
-    """Colour stays colour and grey stays grey, whichever the network was made for."""
-    if takes == given:
-        return step
-    if takes == 1:
-        return lambda image: torch.cat([step(channel) for channel in image.split(1, dim=1)], dim=1)
-    if takes == 3:
-        return lambda image: step(image.expand(-1, 3, -1, -1)).mean(dim=1, keepdim=True)
-    raise AtdsrError(f"the network takes {takes} channels, which is neither grey nor colour")
-
-
-def _enlarged_alpha(alpha: np.ndarray, scale: int) -> np.ndarray:
-    """Bicubic, and integers as they are: in floats, a large photo's mask would outweigh the photo."""
-    if scale == 1:
-        return alpha
-    is_float = alpha.dtype.kind == "f"
-    source = alpha.astype(np.float32) if is_float else alpha
-    enlarged = cv2.resize(source, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
-    return enlarged.clip(0, 1) if is_float else enlarged
+def _is_unit_range(floats: np.ndarray) -> bool:
+    """Unclipped noise takes single values past 0..1, but not many far, and not a whole area."""
+    if not -4 < floats.min() <= floats.max() < 4:
+        return False
+    areas = cv2.resize(
+        floats, [max(side // 12, 1) for side in floats.shape[1::-1]], interpolation=cv2.INTER_AREA
+    )
+    return bool(np.abs(areas - 0.5).max() < 0.62 and np.mean(np.abs(floats - 0.5) > 1) < 0.04)

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from atdsr.allocator import release_freed_memory
 from atdsr.errors import AtdsrError
+from atdsr.fast.backends import say_once
 from atdsr.inference.blending import Span, blended_blocks, split
-from atdsr.inference.budget import DEFAULT_MEMORY_GB, GIB, bytes_per_pixel
+from atdsr.inference.budget import GIB, budget_bytes, bytes_per_pixel
 
 logger = logging.getLogger(__name__)
 
@@ -34,19 +35,25 @@ class Tiling:
     def for_network(
         cls, net: nn.Module, scale: int, memory_gb: float | None, tile: int | None, multiple: int = 1
     ) -> "Tiling":
-        memory_gb = DEFAULT_MEMORY_GB if memory_gb is None else memory_gb
-        if not 0 < memory_gb < math.inf:
+        if memory_gb is not None and not 0 < memory_gb < math.inf:
             raise AtdsrError(f"the memory budget must be a positive number of GB, not {memory_gb}")
         if tile is not None and tile < SMALLEST_TILE:
             raise AtdsrError(f"the tile size must be at least {SMALLEST_TILE} pixels, not {tile}")
         padding = getattr(getattr(net, "config", None), "size_multiple", 1)
         # 8 keeps the phase of JPEG's blocks. Matching a U-Net's coarsest windows too would cost more overlap.
         grid = math.lcm(8, multiple, math.gcd(padding, OVERLAP))
-        max_pixels = tile**2 if tile else int(memory_gb * GIB) // bytes_per_pixel(net, scale)
-        return cls(max_pixels, grid, padding)
+        if tile:
+            return cls(tile**2, grid, padding)
+        device, each = next(net.parameters(), torch.empty(0)).device, bytes_per_pixel(net, scale)
+        max_pixels = budget_bytes(device, memory_gb) // each
+        if max_pixels < SMALLEST_TILE**2:
+            say_once(
+                f"The smallest tile needs {SMALLEST_TILE**2 * each / GIB:.2g} GB, which is over the budget."
+            )
+        return cls(max(max_pixels, 1), grid, padding)
 
-    def plan(self, height: int, width: int) -> tuple[list[Span], list[Span]]:
-        """The rows and columns of tiles; one of each if the image fits."""
+    def plan(self, height: int, width: int, most_rows: int | None = None) -> tuple[list[Span], list[Span]]:
+        """The rows and columns of tiles; one of each if the image fits. `most_rows` bounds their height."""
         overlap = _round_up(OVERLAP, self.grid)
         unit = math.lcm(self.grid, self.padding)
 
@@ -58,9 +65,18 @@ class Tiling:
             return split(height, height, overlap, self.grid), split(width, width, overlap, self.grid)
         # The short side is cut first, so that a strip gets long tiles instead of square ones.
         across = split(min(height, width), longest(math.isqrt(self.max_pixels)), overlap, self.grid)
-        thickness = max(span.stop - span.start for span in across)
-        along = split(max(height, width), longest(thickness), overlap, self.grid)
-        return (across, along) if height <= width else (along, across)
+        along = split(max(height, width), longest(_longest(across)), overlap, self.grid)
+        rows, columns = (across, along) if height <= width else (along, across)
+        if most_rows is not None and _longest(rows) > most_rows:
+            rows = split(
+                height, max(most_rows // unit * unit, _round_up(2 * overlap, unit)), overlap, self.grid
+            )
+            columns = split(width, longest(_longest(rows)), overlap, self.grid)
+        return rows, columns
+
+
+def _longest(spans: list[Span]) -> int:
+    return max(span.stop - span.start for span in spans)
 
 
 def _round_up(value: int, multiple: int) -> int:
@@ -86,10 +102,7 @@ def run_network(
     tiling = Tiling.for_network(net, scale, memory_gb, tile, multiple)
     step = network_step(net, self_ensemble=self_ensemble)
     with evaluating(net):
-        results = [
-            run_in_tiles(step, image, scale, tiling, finish=lambda block: block.to(tensor.device))
-            for image in tensor.split(1)
-        ]
+        results = [run_in_tiles(step, image, scale, tiling) for image in tensor.split(1)]
     return torch.cat([result for result, _ in results]).contiguous(), any(tiled for _, tiled in results)
 
 
@@ -122,15 +135,8 @@ def network_step(net: nn.Module, *, self_ensemble: bool = False) -> Step:
     return averaged if self_ensemble else once
 
 
-def run_in_tiles(
-    step: Step,
-    image: Tensor,
-    scale: int,
-    tiling: Tiling,
-    finish: Step,
-    on_progress: Callable[[float], None] | None = None,
-) -> tuple[Tensor, bool]:
-    """Apply `step` to one image, whole or in tiles. `finish` turns each blended piece into what is stored."""
+def run_in_tiles(step: Step, image: Tensor, scale: int, tiling: Tiling) -> tuple[Tensor, bool]:
+    """Apply `step` to one image, whole or in tiles. The result is on the image's device."""
 
     def checked(piece: Tensor) -> Tensor:
         result = step(piece)
@@ -144,18 +150,20 @@ def run_in_tiles(
     while True:
         count = len(rows) * len(columns)
         try:
-            blocks = blended_blocks(checked, image, rows, columns, scale)
-            for index, (top, left, block) in enumerate(blocks):
-                block = finish(block)
-                if index == 0:
-                    # Channels last, so that a picture is a view of the result rather than a second copy.
-                    result = block.new_empty(1, height * scale, width * scale, block.shape[1]).movedim(3, 1)
+            if count == 1:
+                return checked(image).to(image.device), False
+            blocks = blended_blocks(
+                checked, lambda start, stop: image[..., start:stop, :], rows, columns, scale
+            )
+            for top, left, block in blocks:
+                if top == left == 0:
+                    result = block.new_empty(
+                        1, block.shape[1], height * scale, width * scale, device=image.device
+                    )
                 result[..., top : top + block.shape[-2], left : left + block.shape[-1]] = block
-                if count > 1 and image.device.type == "cpu":
+                if block.is_cpu:
                     release_freed_memory()
-                if on_progress:
-                    on_progress((index + 1) / count)
-            return result, count > 1
+            return result, True
         except torch.OutOfMemoryError:
             pass  # leaving the handler frees the tensors that its traceback holds
         torch.cuda.empty_cache()
@@ -164,7 +172,7 @@ def run_in_tiles(
 
 
 def _finer_plan(tiling: Tiling, rows: list[Span], columns: list[Span]) -> tuple[list[Span], list[Span]]:
-    largest = math.prod(max(span.stop - span.start for span in spans) for spans in (rows, columns))
+    largest = _longest(rows) * _longest(columns)
     finer = Tiling(max(1, largest // 2), tiling.grid, tiling.padding).plan(rows[-1].stop, columns[-1].stop)
     if len(finer[0]) * len(finer[1]) <= len(rows) * len(columns):
         raise AtdsrError("the GPU has no memory for even the smallest tile; free it, or use the CPU")

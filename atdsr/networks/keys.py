@@ -13,7 +13,7 @@ from atdsr.errors import AtdsrError, describe_fault, nearest
 
 CONFIGS: dict[str, type[NetworkConfig]] = {"ATD": ATDConfig, "ATDUNet": ATDUNetConfig, "AKDT": AKDTConfig}
 
-_adapter = cache(TypeAdapter)
+_adapter: Any = cache(TypeAdapter)
 
 
 def resolve(spec: str | Mapping[str, Any], /, **overrides: Any) -> Any:

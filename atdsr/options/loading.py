@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from atdsr import archs, networks
+from atdsr import networks
 from atdsr.data.options import DATASET_OPTIONS
 from atdsr.errors import AtdsrError, nearest
 from atdsr.options import contradictions
@@ -13,7 +13,16 @@ from atdsr.options.files import OptionFile, read_options
 from atdsr.options.problems import Location, Problems
 from atdsr.options.schema import Options, RunOptions
 from atdsr.options.training import MetricOptions
-from atdsr.options.translation import ALIASES, MODEL, OUR_TYPES, Registered, block_at, blocks_under, translate, typed_blocks
+from atdsr.options.translation import (
+    ALIASES,
+    MODEL,
+    OUR_TYPES,
+    Registered,
+    block_at,
+    blocks_under,
+    translate,
+    typed_blocks,
+)
 
 # What changes a run's result, and BasicSR's own models never read. Each has the value that asks for nothing.
 _OUR_MODELS_KEYS = {
@@ -96,7 +105,11 @@ def _check_type_names(values: dict[str, Any], registered: Registered, problems: 
     our_model = registered.is_ours("model", values.get("model_type"))
     for typed in typed_blocks(values):
         location = (*typed.location, typed.key)
-        if typed.location[:1] == ("network_g",) or typed.kind == "dataset" or (typed.kind == "arch" and our_model):
+        if (
+            typed.location[:1] == ("network_g",)
+            or typed.kind == "dataset"
+            or (typed.kind == "arch" and our_model)
+        ):
             if not isinstance(typed.name, str):
                 problems.add(location, "is required")
         elif typed.kind != "model" and not our_model:
@@ -164,9 +177,11 @@ def _shared_keys(values: dict[str, Any], registered: Registered, problems: Probl
             problems.validate(MetricOptions, block, location)
     if str(values.get("model_type")).removesuffix("_basicsr") in registered.stock_models:
         for key, neutral in _OUR_MODELS_KEYS.items():
-            *location, last = key.split(".")
-            if block_at(values, *location).get(last) not in (None, neutral):
-                problems.add([key], f"would be ignored by {values['model_type']}; it needs model_type: {MODEL}")
+            *parents, last = key.split(".")
+            if block_at(values, *parents).get(last) not in (None, neutral):
+                problems.add(
+                    [key], f"would be ignored by {values['model_type']}; it needs model_type: {MODEL}"
+                )
     shared = {key: values[key] for key in RunOptions.model_fields if values.get(key) is not None}
     checked = problems.validate(RunOptions, shared, ())
     if checked is None:

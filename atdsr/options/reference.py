@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from atdsr import archs, networks
 from atdsr.data.options import DATASET_OPTIONS, DatasetOptions
+from atdsr.imaging.degradations import STEPS, Degradation
 from atdsr.options.files import to_yaml
 from atdsr.options.problems import models_in
 from atdsr.options.schema import Options
@@ -23,7 +24,7 @@ _HEADER = ("key", "value", "default", "meaning")
 
 
 def with_current_tables(page: str) -> str:
-    sections = [*_blocks(Options, "Top level", ""), *_datasets(), *_networks(), _aliases()]
+    sections = [*_blocks(Options, "Top level", ""), *_datasets(), *_degradations(), *_networks(), _aliases()]
     return f"{page.partition(MARKER)[0]}{MARKER}\n" + "\n".join(sections)
 
 
@@ -47,7 +48,7 @@ def _blocks(
     described = []
     for key, field in fields.items():
         for inner in models_in(field.annotation):
-            if inner not in described:
+            if inner not in described and inner is not Degradation:
                 described.append(inner)
                 location = prefix + key + (".NAME" if key == "metrics" else "")
                 is_choice = field.discriminator is not None
@@ -65,6 +66,15 @@ def _datasets() -> Iterator[str]:
             if key != "type" and (key not in shared or field.description != shared[key].description)
         }
         yield from _blocks(model, f"`datasets.NAME` of type `{name}`", "datasets.NAME.", own)
+
+
+def _degradations() -> Iterator[str]:
+    shared = Degradation.model_fields
+    yield from _blocks(Degradation, "`datasets.NAME.degradations`: every step", "")
+    for name, step in STEPS.items():
+        own = {key: field for key, field in step.model_fields.items() if key not in shared}
+        if step.__module__.startswith("atdsr."):
+            yield next(_blocks(step, f"Step `{name}`", "", own))
 
 
 def _networks() -> Iterator[str]:

@@ -6,17 +6,31 @@ from pathlib import Path
 from typing import Any
 
 from atdsr import archs, networks
-from atdsr.checkpoints import open_model
+from atdsr.checkpoints import open_model, spandrel
 from atdsr.data.pairing import find_pairs, holds_sidd_scenes, open_degraded
 from atdsr.data.sources import open_source
-from atdsr.networks.counting import count_macs
 from atdsr.errors import AtdsrError, nearest
+from atdsr.networks.counting import count_macs
 
-DEFAULT_PRESETS = {"sr": "atd_light", "denoise": "akdt", "jpeg": "atd_u", "paired": "akdt"}
+DEFAULT_PRESETS = {
+    "sr": "atd_light",
+    "denoise": "akdt",
+    "jpeg": "atd_u",
+    "paired": "akdt",
+    "photo": "atd_light_cvpr",
+}
 
 # For each task without degraded files: its dataset, and the lines that set its training and test levels.
 _DEGRADATIONS = {
     "sr": ("BicubicDataset", [], []),
+    "photo": (
+        "DegradedDataset",
+        [
+            "degradations: photo  # To see what it does: atdsr samples -opt THIS_FILE -o samples.png",
+            "drawn_share: 0.1  # Drawn shapes, text and flat colours among the photographs.",
+        ],
+        ["degradations: photo"],
+    ),
     "denoise": (
         "GaussianNoiseDataset",
         [
@@ -49,9 +63,10 @@ datasets:
     num_worker_per_gpu: 1  # Raise it if a GPU waits for data.
 {val_set}
 
+# {spandrel}
 network_g:
 {network}
-
+{discriminator}
 path:
   pretrain_network_g: {weights}  # A checkpoint to fine-tune.
   strict_load_g: {strict}  # With false, a checkpoint of another scale or window gives what fits.
@@ -64,17 +79,29 @@ train:
   pixel_opt: {{type: L1Loss}}
   ema_decay: {ema}  # A moving average of the weights is validated and used.
   use_bf16: false  # Faster on recent GPUs.
-
+{gan}
 val:
   val_freq: {interval}
   save_img: false
-  metrics:
+  metrics:{first_metric}
     psnr: {{type: psnr, {convention}}}
     ssim: {{type: ssim, {convention}}}
 
 logger:
   print_freq: 100
   save_checkpoint_freq: {interval}
+"""
+
+_GAN_FILE = """\
+# The second stage, which sharpens what the first has learned and may invent texture.
+# Train, once the first stage has ended: atdsr train -opt THIS_FILE --auto_resume
+# For a result between the two, give `atdsr blend` the net_g_latest.pth of each.
+"""
+_GAN_BLOCKS = """\
+  losses:
+    - {type: LPIPSLoss, loss_weight: 0.5}
+  gan_opt: {type: GANLoss, gan_type: vanilla, loss_weight: 0.05}
+  optim_d: {type: Adam, lr: 1e-4, betas: [0.9, 0.99]}
 """
 
 
@@ -96,8 +123,8 @@ def starter_options(
     weights: str | None = None,
     grey: bool = False,
     name: str | None = None,
-) -> str:
-    """The text of an option file that trains on `data` as it stands."""
+) -> dict[str, str]:
+    """By the run's name, the option file that trains on `data` as it stands, and for `photo` a second."""
     if task not in DEFAULT_PRESETS:
         raise AtdsrError(f"--task: unknown task '{task}'; {nearest(task, DEFAULT_PRESETS)}")
     if task != "paired" and (lq or val_lq):
@@ -113,37 +140,63 @@ def starter_options(
     model = open_model(weights) if weights else None
     if task == "paired":
         scale = _measure_scale(images, scale)
+    elif scale is None and task == "photo":
+        scale = model.net.config.scale if model else 4
     elif scale is None:
         scale = 1 if task != "sr" else max(model.net.config.scale if model else 2, 2)
 
+    if model and model.net.built_from:
+        raise AtdsrError(
+            f"{weights}: holds a {model.net.built_from['type']}; init knows only ATD, ATDUNet and AKDT"
+        )
     if model and not preset:
         network = model.net.config.network_g()
     else:
-        preset = preset or DEFAULT_PRESETS["sr" if scale > 1 else task]
+        preset = preset or DEFAULT_PRESETS["sr" if scale > 1 and task == "paired" else task]
         network = {"type": networks.resolve(preset).type, "preset": preset}
     network = _fit_network(network, scale, grey=grey, from_scratch=model is None)
     config = networks.resolve(network)
 
     # Counted in multiply-accumulates for each input pixel. Small networks take a high rate and few steps.
-    is_small = (count_macs(networks.build_plain(network), config.in_channels, 64, 64) or 0) < 300_000 * 64 * 64
+    is_small = (
+        count_macs(networks.build_plain(network), config.in_channels, 64, 64) or 0
+    ) < 300_000 * 64 * 64
     steps = 2500 if is_small else 20000 if model else 200000
     patch = max(config.size_multiple, (32 if is_small else 64) * (2 if scale == 1 else 1))
-    return _FILE.format(
-        name=_quoted(name or f"my_{task}{f'_x{scale}' if scale > 1 else ''}{'_finetuned' if model else ''}"),
-        scale=scale,
-        train_set=_indent(_dataset_lines(task, images, training=True), 4),
-        gt_size=patch * scale,
-        val_set=_validation_block(task, held_out),
-        network=_indent([f"{key}: {_quoted(value)}" for key, value in network.items()], 2),
-        weights=_quoted(str(model.path.absolute())) if model else "~",
-        strict=_quoted(model is None or model.net.config == config),
-        steps=steps,
-        warmup=steps // 50,
-        optimizer=_optimizer(is_small=is_small, fine_tuning=model is not None),
-        ema=0.98 if is_small else 0.999,
-        interval=min(steps // 5, 5000),
-        convention=f"crop_border: {scale}, test_y_channel: true" if scale > 1 else "crop_border: 0",
-    )
+    name = name or f"my_{task}{f'_x{scale}' if scale > 1 else ''}{'_finetuned' if model else ''}"
+    first: dict[str, Any] = {
+        "name": _quoted(name),
+        "spandrel": spandrel.verdict(config),
+        "gan": "",
+        "discriminator": "",
+        "first_metric": "",
+        "scale": scale,
+        "train_set": _indent(_dataset_lines(task, images, training=True), 4),
+        "gt_size": patch * scale,
+        "val_set": _validation_block(task, held_out),
+        "network": _indent([f"{key}: {_quoted(value)}" for key, value in network.items()], 2),
+        "weights": _quoted(str(model.path.absolute())) if model else "~",
+        "strict": _quoted(model is None or model.net.config == config),
+        "steps": steps,
+        "warmup": steps // 50,
+        "optimizer": _optimizer(is_small=is_small, fine_tuning=model is not None),
+        "ema": 0.98 if is_small else 0.999,
+        "interval": min(steps // 5, 5000),
+        "convention": f"crop_border: {scale}, test_y_channel: true" if scale > 1 else "crop_border: 0",
+    }
+    if task != "photo":
+        return {name: _FILE.format(**first)}
+    second = first | {
+        "name": _quoted(f"{name}_gan"),
+        "weights": _quoted(f"experiments/{name}/models/net_g_latest.pth"),
+        "strict": "true",
+        "steps": steps // 2,
+        "optimizer": "{type: Adam, lr: 1e-4, betas: [0.9, 0.99]}",
+        "gan": _GAN_BLOCKS,
+        "discriminator": f"\nnetwork_d: {{type: UNetDiscriminatorSN, num_in_ch: {config.in_channels}}}\n",
+        "first_metric": "\n    lpips: {type: lpips}  # The first metric chooses net_g_best.pth.",
+    }
+    return {name: _FILE.format(**first), f"{name}_gan": _GAN_FILE + _FILE.format(**second).partition("\n")[2]}
 
 
 def _optimizer(*, is_small: bool, fine_tuning: bool) -> str:

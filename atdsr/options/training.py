@@ -15,6 +15,7 @@ from pydantic import (
 
 from atdsr.data.options import MixingOptions
 from atdsr.errors import nearest
+from atdsr.evaluation.scoring import LOWER_IS_BETTER
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
@@ -123,7 +124,9 @@ class TrainOptions(Block):
     )
     gan_opt: LossOptions | None = Field(None, description="The adversarial loss, such as `GANLoss`.")
     net_d_iters: PositiveInt = Field(1, description="The generator learns in one step out of this many.")
-    net_d_init_iters: NonNegativeInt = Field(0, description="First steps in which only the discriminator does.")
+    net_d_init_iters: NonNegativeInt = Field(
+        0, description="First steps in which only the discriminator does."
+    )
     ema_decay: Fraction = Field(0, description="Decay of the weights' moving average; 0 for none.")
     use_grad_clip: bool = Field(False, description="Clip the gradient's norm at `grad_clip_norm`.")
     grad_clip_norm: PositiveFloat = Field(0.01, description="The largest norm under `use_grad_clip`.")
@@ -169,8 +172,12 @@ class _SsimArguments(_PsnrArguments):
     volumetric: bool = False
 
 
-_ARGUMENTS = {"psnr": _PsnrArguments, "ssim": _SsimArguments, "lpips": _MetricArguments, "dists": _MetricArguments}
-LOWER_IS_BETTER = ("lpips", "dists", "calculate_niqe")
+_ARGUMENTS = {
+    "psnr": _PsnrArguments,
+    "ssim": _SsimArguments,
+    "lpips": _MetricArguments,
+    "dists": _MetricArguments,
+}
 
 
 class MetricOptions(BaseModel):
@@ -184,7 +191,8 @@ class MetricOptions(BaseModel):
 
     type: str = Field(description="The registered name, such as `psnr` or `ssim`.")
     better: Literal["higher", "lower"] | None = Field(
-        None, description="Which way a score improves. Left out: lower for LPIPS, DISTS and NIQE, else higher."
+        None,
+        description="Which way a score improves. Left out: lower for LPIPS, DISTS and NIQE, else higher.",
     )
 
     def arguments(self) -> dict[str, Any]:

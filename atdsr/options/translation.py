@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from atdsr.data.options import DATASET_OPTIONS, as_list
+from atdsr.evaluation.scoring import OUR_METRICS
 from atdsr.options.real_esrgan import translate_training_set
 
 MODEL = "RestorationModel"
@@ -13,7 +14,7 @@ OUR_TYPES = {
     "model": (MODEL,),
     "arch": ("ATD", "ATDUNet", "AKDT"),
     "dataset": tuple(DATASET_OPTIONS),
-    "metric": ("psnr", "ssim", "lpips", "dists"),
+    "metric": tuple(OUR_METRICS),
     "loss": ("RMSELoss", "MSSSIMLoss", "FrequencyLoss", "ColorLoss", "LDLLoss", "LPIPSLoss"),
 }
 
@@ -38,7 +39,13 @@ ALIASES = (
     Alias("dataset", "Dataset_GaussianDenoising", "GaussianNoiseDataset", unread=("filename_tmpl",)),
     Alias("dataset", "Dataset_JPEGCAR", "JPEGDataset", unread=("filename_tmpl",)),
     Alias("dataset", "PairedImageDataset", "PairedDataset", stock=True),
-    Alias("dataset", "RealESRGANDataset", "DegradedDataset", stock=True, unread=("blur_kernel_size", "blur_kernel_size2")),
+    Alias(
+        "dataset",
+        "RealESRGANDataset",
+        "DegradedDataset",
+        stock=True,
+        unread=("blur_kernel_size", "blur_kernel_size2"),
+    ),
     Alias("dataset", "RealESRGANPairedDataset", "PairedDataset", stock=True),
     Alias("metric", "calculate_psnr", "psnr", stock=True),
     Alias("metric", "calculate_ssim", "ssim", stock=True),

@@ -30,7 +30,9 @@ def parse_arguments(
         help="what started the processes of a distributed run; torchrun is 'pytorch'",
     )
     parser.add_argument("--auto_resume", action="store_true", help="continue from the newest saved state")
-    parser.add_argument("--check", action="store_true", help="only check the file and its data; write nothing")
+    parser.add_argument(
+        "--check", action="store_true", help="only check the file and its data; write nothing"
+    )
     parser.add_argument(
         "--import",
         dest="imports",

@@ -4,7 +4,9 @@ import argparse
 import random
 import shlex
 import sys
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from atdsr.imports import import_all
 from atdsr.options import load_options
 from atdsr.options.files import to_yaml
 from atdsr.options.ownership import names_our_types
-from atdsr.plugin import lock, other_models
+from atdsr.plugin import doctor, lock, other_models
 from atdsr.plugin.arguments import parse_arguments, peek_arguments
 from atdsr.plugin.checking import check_run
 from atdsr.plugin.distributed import init_distributed
@@ -80,13 +82,13 @@ def parse_options(
     _lay_out_folders(opt)
     ranks.on_main(lambda: lock.claim(Path(opt["path"]["log"])))
 
+    if opt["rank"] == 0:
+        doctor.warn_before_run(opt)
     reset_logger()
     before = dict(pipeline)
-    if names.is_ours("model", opt["model_type"]):
-        prepare_run(opt, pipeline)
-    else:
-        other_models.prepare_run(opt, pipeline)
-    _keep_root(root_path, pipeline)
+    prepare = prepare_run if names.is_ours("model", opt["model_type"]) else other_models.prepare_run
+    if find_state := prepare(opt, pipeline):
+        pipeline["load_resume_state"] = partial(_start_with, find_state, root_path)
     _store_options(resolved, opt, Path(args.opt).name, pipeline)
     pipeline[_ORIGINALS] = {name: value for name, value in before.items() if pipeline[name] is not value}
     return opt, args
@@ -135,15 +137,10 @@ def _lay_out_folders(opt: dict[str, Any]) -> None:
         path["results_root"] = str(run)
 
 
-def _keep_root(root_path: str, pipeline: dict[str, Any]) -> None:
-    """`train_pipeline` overwrites `root_path` just before it calls `load_resume_state`."""
-    if load_resume_state := pipeline.get("load_resume_state"):
-
-        def load_under_our_root(opt: dict[str, Any]) -> Any:
-            opt["root_path"] = root_path
-            return load_resume_state(opt)
-
-        pipeline["load_resume_state"] = load_under_our_root
+def _start_with(find_state: Callable[[dict[str, Any]], Any], root_path: str, opt: dict[str, Any]) -> Any:
+    """In place of `load_resume_state`, just before which `train_pipeline` overwrites `root_path`."""
+    opt["root_path"] = root_path
+    return find_state(opt)
 
 
 def _store_options(

@@ -16,7 +16,9 @@ def claim(run: Path) -> None:
         Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
-        raise AtdsrError(f"{run}: another run is using this folder. Stop that run, or change `name`") from None
+        raise AtdsrError(
+            f"{run}: another run is using this folder. Stop that run, or change `name`"
+        ) from None
     except OSError as error:
         raise AtdsrError(f"{run}: cannot be written: {error.strerror}") from error
     _held.append(lock)

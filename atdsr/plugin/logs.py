@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any

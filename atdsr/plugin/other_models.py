@@ -1,6 +1,7 @@
 """What a run of BasicSR's own models, such as `SRModel` with one of our networks, needs to start anywhere."""
 
 import sys
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ _NEED_A_GPU = ("RealESRGANModel", "RealESRNetModel")
 class _OurCheckpoints(BaseModel):
     """Reads every layout and the bundled names, and saves atomically with the network's settings."""
 
-    def load_network(self, net: nn.Module, load_path: str, strict: bool = True, param_key: Any = "params") -> None:
+    def load_network(
+        self, net: nn.Module, load_path: str, strict: bool = True, param_key: Any = "params"
+    ) -> None:
         report = load_weights(self.get_bare_model(net), load_path, param_key=param_key, strict=strict)
         get_root_logger().info(str(report))
 
@@ -39,7 +42,9 @@ class _OurCheckpoints(BaseModel):
             return
         nets = [self.get_bare_model(each) for each in as_list(net)]
         groups = {key: each.state_dict() for key, each in zip(as_list(param_key), nets, strict=True)}
-        path = Path(self.opt["path"]["models"], f"net_g_{'latest' if current_iter == -1 else current_iter}.pth")
+        path = Path(
+            self.opt["path"]["models"], f"net_g_{'latest' if current_iter == -1 else current_iter}.pth"
+        )
         save_checkpoint(path, groups, network_settings(nets[0], self.opt))
 
 
@@ -51,18 +56,18 @@ def _build_model(opt: dict[str, Any]) -> Any:
     return model(deepcopy(opt))
 
 
-def prepare_run(opt: dict[str, Any], pipeline: dict[str, Any]) -> None:
+def prepare_run(opt: dict[str, Any], pipeline: dict[str, Any]) -> Callable[..., Any] | None:
     _fit_devices(opt)
     if opt["num_gpu"] == 0 and opt["model_type"].removesuffix("_basicsr") in _NEED_A_GPU:
         raise AtdsrError(
-            f"model_type: {opt['model_type']} runs only on a GPU. With model_type: {MODEL}, this file runs anywhere"
+            f"model_type: {opt['model_type']} runs only on a GPU. "
+            f"With model_type: {MODEL}, this file runs anywhere"
         )
     _mend_small_errors(opt)
     pipeline["build_model"] = _build_model
-    if opt["is_train"]:
-        pipeline["load_resume_state"] = load_resume_state
-        if "debug" in opt["name"] and opt["logger"]["use_tb_logger"]:
-            _warn('BasicSR writes no TensorBoard events for a run whose name contains "debug".')
+    if opt["is_train"] and "debug" in opt["name"] and opt["logger"]["use_tb_logger"]:
+        _warn('BasicSR writes no TensorBoard events for a run whose name contains "debug".')
+    return find_state if opt["is_train"] else None
 
 
 def _warn(message: str) -> None:
@@ -100,7 +105,7 @@ def _mend_small_errors(opt: dict[str, Any]) -> None:
         opt["val"] = ValOptions().model_dump(include=_STOCK_VAL_KEYS) | opt["val"]
 
 
-def load_resume_state(opt: dict[str, Any]) -> Any:
+def find_state(opt: dict[str, Any]) -> Any:
     """BasicSR's needs a GPU, and looks for states under the working directory whatever the run's root."""
     path = opt["path"]
     folder = RunFolder(Path(path["experiments_root"]))

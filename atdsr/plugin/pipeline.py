@@ -4,7 +4,7 @@ import atexit
 import logging
 import os
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,8 @@ _LOADER_KEYS = ("prefetch_mode", "pin_memory", "persistent_workers")
 _open_batches: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
 
-def prepare_run(opt: dict[str, Any], pipeline_globals: dict[str, Any]) -> None:
-    """Set up `pipeline_globals`, the namespace of BasicSR's train.py or test.py, for the run of `opt`."""
+def prepare_run(opt: dict[str, Any], pipeline_globals: dict[str, Any]) -> Callable[..., Any] | None:
+    """Set up the namespace of BasicSR's train.py or test.py. Returns what finds a training run's state."""
     if not opt["dist"] and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise AtdsrError(
             "several processes were started, and would overwrite each other: add --launcher pytorch"
@@ -42,10 +42,12 @@ def prepare_run(opt: dict[str, Any], pipeline_globals: dict[str, Any]) -> None:
         for key in _LOADER_KEYS:
             dataset.pop(key, None)
     pipeline_globals["get_root_logger"] = quiet_logger
-    if opt["is_train"]:
-        pipeline_globals.update(TrainingRun(opt).seams())
-    else:
+    if not opt["is_train"]:
         refuse_to_archive(Path(opt["path"]["results_root"]), starting_weights(opt))
+        return None
+    run = TrainingRun(opt)
+    pipeline_globals.update(run.seams())
+    return run.find_state
 
 
 class TrainingRun:
@@ -60,14 +62,13 @@ class TrainingRun:
 
     def seams(self) -> dict[str, Any]:
         return {
-            "load_resume_state": self.load_resume_state,
             "init_tb_loggers": self.init_tb_loggers,
             "create_train_val_dataloader": self.create_loaders,
             "build_model": self.build_model,
             "MessageLogger": self.message_logger,
         }
 
-    def load_resume_state(self, opt: dict[str, Any]) -> dict[str, Any] | None:
+    def find_state(self, opt: dict[str, Any]) -> dict[str, Any] | None:
         # One rank decides for all, so that they agree, and so that only its node needs the files.
         state, self.notes = ranks.on_main(lambda: find_start(opt))
         if state is None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import basicsr
 
-from atdsr.networks import NETWORKS
 from atdsr.data import BicubicDataset, DegradedDataset, GaussianNoiseDataset, JPEGDataset, PairedDataset
 from atdsr.imaging.metrics import psnr, ssim
 from atdsr.imaging.perceptual import dists, lpips
+from atdsr.networks import NETWORKS
 from atdsr.plugin.registries import REGISTRIES, offer
 
 # The model and the patches rely on this release's internals. Other versions get the rest.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from atdsr.inference.report import SetReport
+from atdsr.evaluation.report import SetReport
 from atdsr.options.training import MetricOptions
 
 logger = logging.getLogger("basicsr")

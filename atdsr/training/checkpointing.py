@@ -28,7 +28,7 @@ class Checkpointer:
         return RunFolder(Path(self.opt["path"]["experiments_root"]))
 
     def other_modules(self) -> dict[str, nn.Module]:
-        """The model's attributes that learn beside `net_g`: the discriminator, and any that a subclass adds."""
+        """The model's attributes that learn beside `net_g`: the discriminator, and a subclass's own."""
         unclaimed = set(weights_of(self.model.optimizers)) - set(self.model.net_g.parameters())
         modules = {}
         for name, module in vars(self.model).items():
@@ -43,7 +43,10 @@ class Checkpointer:
         return modules
 
     def _weight_names(self) -> dict[Tensor, str]:
-        named = [*nn.ModuleDict(self.other_modules()).named_parameters(), *self.model.net_g.named_parameters()]
+        named = [
+            *nn.ModuleDict(self.other_modules()).named_parameters(),
+            *self.model.net_g.named_parameters(),
+        ]
         return {weight: name for name, weight in named}
 
     def save(self, step: int) -> None:

@@ -25,7 +25,7 @@ class _Weighted(nn.Module):
 
 
 class RMSELoss(_Weighted):
-    """Each image's root mean square error. Like L1 it weighs all images alike; like PSNR, a few large errors most."""
+    """Each image's root mean square error. It weighs images as L1 does, and their pixels as PSNR does."""
 
     def forward(self, output: Tensor, gt: Tensor) -> Tensor:
         return self.loss_weight * ((output - gt).square().mean(dim=(1, 2, 3)) + 1e-6).sqrt().mean()
@@ -52,7 +52,7 @@ class FrequencyLoss(_Weighted):
 
 
 class ColorLoss(_Weighted):
-    """L1 between the means of squares of `size` pixels. It holds the colours in place and leaves detail free."""
+    """L1 between the means of squares of `size` pixels. It holds the colours and leaves detail free."""
 
     def __init__(self, loss_weight: float = 1.0, size: int = 8) -> None:
         super().__init__(loss_weight)

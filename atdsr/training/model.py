@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 
 from atdsr.checkpoints import load_weights
 from atdsr.errors import AtdsrError
-from atdsr.inference.report import SetReport
+from atdsr.evaluation.report import SetReport
 from atdsr.options.training import TrainOptions
 from atdsr.training import ranks
 from atdsr.training.adversary import Adversary
@@ -46,6 +46,7 @@ class RestorationModel(SRModel):
         self.net_g = self._build("g")
         self.average: MovingAverage | None = None
         self.batch: Batch = {}
+        self._stepped: bool | None = None
         self.stop = StopRequest()
         self.validator = Validator(opt, self.stop)
         count = sum(parameter.numel() for parameter in self.net_g.parameters())
@@ -68,7 +69,9 @@ class RestorationModel(SRModel):
 
     def optimize_parameters(self, current_iter: int) -> None:
         self._in_stepper = True
-        self._stepped = self.stepper({**self.batch, "lq": self.lq, "gt": self.gt}, self.optimizers, current_iter)
+        self._stepped = self.stepper(
+            {**self.batch, "lq": self.lq, "gt": self.gt}, self.optimizers, current_iter
+        )
         self._in_stepper = False
         self.log_dict = self.stepper.log
 
@@ -123,7 +126,7 @@ class RestorationModel(SRModel):
         self.stepper = Stepper(trainee, self.predict, self.losses, adversary, self.options, seed, self.stop)
         # On the instance, and so around whatever a subclass has put in their place.
         self._in_stepper = self._has_begun = False
-        vars(self).update(
+        self.__dict__.update(
             feed_data=partial(self._feed, self.feed_data),
             optimize_parameters=partial(self._step, self.optimize_parameters),
         )
@@ -136,12 +139,14 @@ class RestorationModel(SRModel):
     def _step(self, optimize_parameters: Callable[[int], None], step: int) -> None:
         if not self._has_begun:
             self._begin()
-        self._stepped: bool | None = None
+        self._stepped = None
         optimize_parameters(step)
         if self._stepped is None:  # a subclass has taken the step by itself
             self._stepped = True
             values = {name: torch.as_tensor(value) for name, value in getattr(self, "log_dict", {}).items()}
-            self.log_dict = self.stepper.agree({name: v.detach().to(self.device) for name, v in values.items()})
+            self.log_dict = self.stepper.agree(
+                {name: v.detach().to(self.device) for name, v in values.items()}
+            )
             if not all(map(math.isfinite, self.log_dict.values())):
                 raise AtdsrError(f"training stopped at step {step}, unsaved: {self.log_dict} is not finite")
         if self._stepped and self.average is not None:

@@ -59,7 +59,10 @@ class Objective(nn.Module):
     def __init__(self, options: TrainOptions) -> None:
         super().__init__()
         self.terms = nn.ModuleDict()
-        blocks = [("pixel_opt", "pix", options.pixel_opt), ("perceptual_opt", "percep", options.perceptual_opt)]
+        blocks = [
+            ("pixel_opt", "pix", options.pixel_opt),
+            ("perceptual_opt", "percep", options.perceptual_opt),
+        ]
         for number, loss in enumerate(options.losses):
             blocks.append((f"losses.{number}", loss.type.removesuffix("Loss").lower(), loss))
         for number, (key, name, block) in enumerate(blocks, start=-2):

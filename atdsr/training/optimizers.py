@@ -36,11 +36,17 @@ def moments(names: Mapping[Tensor, str], optimizer: Optimizer) -> dict[str, Any]
 
     PyTorch numbers the parameters instead, which would tie saved runs to the order of the layers' code.
     """
-    state = {names[each]: dict(optimizer.state[each]) for each in weights_of([optimizer]) if each in optimizer.state}
+    state = {
+        names[each]: dict(optimizer.state[each])
+        for each in weights_of([optimizer])
+        if each in optimizer.state
+    }
     return {"type": type(optimizer).__name__, "amsgrad": _is_amsgrad(optimizer), "state": state}
 
 
-def load_moments(names: Mapping[Tensor, str], optimizers: list[Optimizer], saved: list[dict[str, Any]]) -> None:
+def load_moments(
+    names: Mapping[Tensor, str], optimizers: list[Optimizer], saved: list[dict[str, Any]]
+) -> None:
     kinds = [(type(optimizer).__name__, _is_amsgrad(optimizer)) for optimizer in optimizers]
     if kinds != [(entry["type"], entry["amsgrad"]) for entry in saved]:
         raise AtdsrError(
@@ -49,7 +55,9 @@ def load_moments(names: Mapping[Tensor, str], optimizers: list[Optimizer], saved
         )
     for optimizer, entry in zip(optimizers, saved, strict=True):
         state = {
-            index: {key: _laid_out_like(weight, value) for key, value in entry["state"][names[weight]].items()}
+            index: {
+                key: _laid_out_like(weight, value) for key, value in entry["state"][names[weight]].items()
+            }
             for index, weight in enumerate(weights_of([optimizer]))
             if names[weight] in entry["state"]
         }

@@ -7,8 +7,8 @@ from typing import Any
 from torch import nn
 
 from atdsr.archs import Restorer
-from atdsr.networks import NETWORKS
 from atdsr.errors import AtdsrError
+from atdsr.networks import NETWORKS
 
 
 def network_settings(net: nn.Module, opt: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,7 +18,10 @@ def network_settings(net: nn.Module, opt: Mapping[str, Any]) -> dict[str, Any]:
     if type(net) in NETWORKS.values():
         return net.config.network_g()
     if opt["network_g"]["type"] in NETWORKS:
-        raise AtdsrError(f"network_g.type: give your subclass a name of its own, or its files would pass for {net.config.type}'s")
+        raise AtdsrError(
+            f"network_g.type: give your subclass a name of its own, "
+            f"or its files would pass for {net.config.type}'s"
+        )
     return opt["network_g"]
 
 

@@ -100,9 +100,11 @@ class Stepper:
         totals: dict[str, Tensor] = {}
         statistics_d = [buffer.clone() for buffer in self.statistics_d]
         for start in range(0, count, size):
-            part = {key: _part(value, slice(start, start + size), self.device) for key, value in batch.items()}
+            part = {
+                key: _part(value, slice(start, start + size), self.device) for key, value in batch.items()
+            }
             self.seed_draws(batch, start)
-            # Spectral norms move with every pass. So each part meets the same ones, as it would on its own rank.
+            # Spectral norms move with every pass. Each part meets the same ones, as on a rank of its own.
             _put_back(self.statistics_d, statistics_d)
             share = batch.get("weight", 1) * len(part["lq"]) / count
             more_to_come = start + size < count

@@ -64,7 +64,8 @@ def _end_if_due(model: RestorationModel) -> None:
         raise AtdsrError(
             f"training stopped at step {step}: the loss or its gradient was not finite (NaN or infinite) "
             f"{model.stepper.skipped_in_a_row} times in a row. Check the data, or lower train.optim_g.lr. "
-            f"Those steps did not change the weights, which are saved in {model.checkpointer.folder.weights(step)}"
+            f"Those steps did not change the weights, "
+            f"which are saved in {model.checkpointer.folder.weights(step)}"
         )
     if model.stop.agreed:
         model.save(0, step)

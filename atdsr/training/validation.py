@@ -15,17 +15,17 @@ from torch import Tensor, nn
 from atdsr.archs.base import mirror_pad
 from atdsr.data.stream import VALIDATION, generator, seed_global_generators
 from atdsr.errors import AtdsrError
+from atdsr.evaluation import report as reports
+from atdsr.evaluation.report import ImageScore, SetReport
+from atdsr.evaluation.scoring import Metric, Scorer
 from atdsr.files import atomic_write
 from atdsr.imaging.color import quantize, to_picture
 from atdsr.imaging.files import read_image, write_image
 from atdsr.imaging.resize import enlarge
-from atdsr.inference import report as reports
-from atdsr.inference.report import ImageScore, SetReport
 from atdsr.inference.tiling import run_network
 from atdsr.options.training import ValOptions
 from atdsr.training import ranks
 from atdsr.training.monitor import counting
-from atdsr.training.scoring import conventions, score
 from atdsr.training.stopping import StopRequest
 
 logger = logging.getLogger("basicsr")
@@ -38,6 +38,8 @@ class Validator:
         self.opt, self.stop, self.is_train = opt, stop, opt["is_train"]
         self.options = ValOptions.model_validate(opt.get("val") or {})
         self.metrics = self.options.metrics or {}
+        metrics = {name: Metric(block.type, block.arguments()) for name, block in self.metrics.items()}
+        self.score = Scorer(metrics, self.options.use_image, self.options.rgb2bgr)
         self.scale = opt.get("scale") or 1
         self._latest: dict[str, tuple[Any, SetReport]] = {}  # by set, with the step it is from
 
@@ -73,7 +75,7 @@ class Validator:
             return None, []
         images, rows, greys = zip(*outcomes, strict=True)
         report = SetReport(
-            name, conventions(self.options, grey=greys[0]), list(images), dataset.opt.get("paper")
+            name, self.score.conventions(grey=greys[0]), list(images), dataset.opt.get("paper")
         )
         return report, [row for row in rows if row is not None]
 
@@ -122,13 +124,9 @@ class Validator:
         try:
             if gt is not None and gt.shape != result.shape:
                 raise AtdsrError(f"the result has the shape {result.shape}, but the ground truth {gt.shape}")
-            scores = score(result, gt, self.options)
+            scores = self.score(result, gt)
             comparable = not self.is_train and gt is not None and lq.shape[2] == gt.shape[2]
-            before = (
-                score(enlarge(lq, self.scale) if self.scale > 1 else lq, gt, self.options)
-                if comparable
-                else {}
-            )
+            before = self.score(enlarge(lq, self.scale) if self.scale > 1 else lq, gt) if comparable else {}
         except (AtdsrError, TypeError) as error:  # TypeError: a metric's arguments, or no ground truth for it
             raise AtdsrError(
                 f"dataset {dataset.opt['name']}, image {name}: cannot be scored: {error}"

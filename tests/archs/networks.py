@@ -1,8 +1,14 @@
 """Small networks of every edition and ablation, with weights far from their initial values."""
 
+import math
+import zlib
+from pathlib import Path
+
 import torch
 
-from atdsr import archs, networks
+from atdsr import networks
+
+OWN_CASES = Path(__file__).with_name("expected_outputs.safetensors")
 
 _ATD = {
     "type": "ATD",
@@ -70,3 +76,24 @@ def gradients(net, output, *inputs):
 
 def psnr(first, second):
     return -10 * torch.log10((first.double() - second.double()).square().mean()).item()
+
+
+def plain_twin(net):
+    """The network as `atdsr.archs` has it, on the very same weights."""
+    twin = networks.build_plain(net.config.network_g()).to(next(net.parameters())).train(net.training)
+    twin.load_state_dict(net.state_dict(keep_vars=True), assign=True)
+    return twin
+
+
+def wave(shape, seed):
+    """Numbers from -1 to 1 that look random, and are the same in every release of PyTorch."""
+    count = torch.arange(math.prod(shape), dtype=torch.int64) + seed % 9973
+    return ((count * count * 7919 + count * 104729) % 10007 / 5003.0 - 1).double().view(shape)
+
+
+def by_formula(net):
+    for name, weight in net.double().named_parameters():
+        gain = 1 / weight[0].numel() ** 0.5 if weight.ndim > 1 else 0.3
+        is_scale = weight.ndim == 1 and name.endswith("weight")
+        weight.data = is_scale + gain * wave(weight.shape, zlib.crc32(name.encode()))
+    return net

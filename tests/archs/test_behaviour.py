@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch.nn.utils import prune
 
-from atdsr import archs, networks
-from atdsr.archs.depthwise import DepthwiseConv
+from atdsr import networks
 from atdsr.errors import AtdsrError
+from atdsr.fast.depthwise import convolve_depthwise
 from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
 
 
@@ -119,22 +119,6 @@ def test_identity_start_interpolates_a_ramp_exactly(scale):
     torch.testing.assert_close(net(ramp)[inside], expected[inside])
 
 
-def test_recording_gives_the_maps_and_then_stops():
-    atd, akdt = scrambled("cvpr"), scrambled("akdt")
-    with archs.recording(atd) as maps, archs.recording(akdt) as responses:
-        atd(picture(atd, 1, 8, 12))
-        akdt(picture(akdt, 1, 8, 16))
-    atd(picture(atd, 1, 4, 4))
-    first = maps["layers.0.residual_group.layers.0.attn_atd"]
-    assert first["similarity"].shape == (1, 8, 12, 7)
-    assert first["similarity"].abs().max() <= 1 + 1e-6
-    assert first["category"].shape == (1, 8, 12)
-    first = responses["transformer.encoder_level1.0.attn.ldr_qkv"]
-    assert first["response"].shape == (1, 8, 16, 24)
-    assert list(first["shares"]) == [1, 2, 3, 5, 7, 9]
-    assert sum(first["shares"].values()) == pytest.approx(2)
-
-
 @pytest.mark.parametrize(
     "image",
     [torch.zeros(1, 1, 8, 8), torch.zeros(0, 3, 8, 8), torch.zeros(3, 8, 8), torch.zeros(1, 3, 8, 8).byte()],
@@ -156,8 +140,9 @@ def test_inference_follows_a_pruned_depthwise_convolution():
 
 
 def test_a_depthwise_kernel_may_be_much_wider_than_the_map():
-    conv, x = DepthwiseConv(3, 11, bias=False).double(), torch.randn(1, 9, 2, 3).double()
-    plain = torch.conv2d(x.permute(0, 3, 1, 2), conv.weight, padding=5, groups=3)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(own.square().sum(), conv.weight) for own in (conv(x), plain))
+    weight, x = torch.randn(3, 1, 11, 11).double().requires_grad_(), torch.randn(1, 9, 2, 3).double()
+    results = (
+        convolve_depthwise(x, weight, None),
+        torch.conv2d(x.permute(0, 3, 1, 2), weight, padding=5, groups=3),
     )
+    torch.testing.assert_close(*(torch.autograd.grad(own.square().sum(), weight) for own in results))

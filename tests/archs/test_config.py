@@ -60,4 +60,4 @@ def test_network_g_gives_the_same_configuration(preset):
 
 
 def test_a_class_takes_a_preset_with_overrides():
-    assert archs.ATD(preset="atd_tiny", upscale=3).config == networks.resolve("atd_tiny", upscale=3)
+    assert networks.ATD(preset="atd_tiny", upscale=3).config == networks.resolve("atd_tiny", upscale=3)

@@ -3,7 +3,8 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from atdsr import archs, networks
+from atdsr import networks
+from tests.archs.networks import ALL, OWN_CASES, by_formula, wave
 
 CASES = [
     "akdt_biasfree",
@@ -40,14 +41,33 @@ def test_no_case_is_left_out(shared):
     assert sorted(path.name for path in (shared / "conformance").iterdir() if path.is_dir()) == CASES
 
 
-@pytest.mark.parametrize("gradients", [False, True], ids=["inference", "training"])
+WAYS = {
+    "plain": (networks.build_plain, False),
+    "inference": (networks.build, False),
+    "training": (networks.build, True),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", ALL)
+def test_the_repositorys_own_cases(name, way):
+    """scripts/make_conformance_cases.py wrote them."""
+    build, gradients = WAYS[way]
+    net = by_formula(build(ALL[name]))
+    with torch.set_grad_enabled(gradients):
+        output = net(wave((1, net.config.in_channels, 9, 11), 1) / 2 + 0.5)
+    torch.testing.assert_close(output.float(), load_file(OWN_CASES)[name], atol=1e-5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("case", CASES)
-def test_case_gives_the_expected_outputs(shared, case, gradients):
+def test_case_gives_the_expected_outputs(shared, case, way):
+    build, gradients = WAYS[way]
     folder = shared / "conformance" / case
-    net = networks.build(yaml.safe_load((folder / "network_g.yml").read_text()))
+    net = build(yaml.safe_load((folder / "network_g.yml").read_text()))
     weights = load_file(folder / "weights.safetensors")
-    for name, buffer in net.named_buffers():
-        assert torch.equal(buffer, weights[name])
+    for name in dict(net.named_buffers()).keys() - {"like_weights"}:
+        assert torch.equal(net.get_buffer(name), weights[name])
     net.load_state_dict(weights, strict=True)
     pairs = load_file(folder / "io.safetensors")
     for number in range(len(pairs) // 2):

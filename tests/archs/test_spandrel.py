@@ -4,7 +4,7 @@ import pytest
 import spandrel
 import torch
 
-from atdsr import archs, networks
+from atdsr import networks
 
 
 @pytest.mark.parametrize("preset", ["atd_light_cvpr", "atd_cvpr"])

@@ -7,13 +7,13 @@ import pytest
 from skimage import data
 
 import atdsr
-from atdsr.archs import resolve
 from atdsr.checkpoints.locating import bundled_models
 from atdsr.imaging.color import quantize, swap_red_blue
 from atdsr.imaging.degrade import add_test_noise, compress_jpeg
 from atdsr.imaging.files import find_images, read_image
 from atdsr.imaging.metrics import psnr
 from atdsr.imaging.resize import shrink, trim_to_multiple
+from atdsr.networks import resolve
 from atdsr.options import load_options
 
 NAMES = ["dejpeg", "denoise", "sr-x2", "sr-x4"]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from atdsr.errors import AtdsrError
+from atdsr.evaluation.report import ImageScore, SetReport, sheet_row, summary_table, write_sheet
 from atdsr.imaging.files import find_images, read_image, write_image
 from atdsr.imaging.metrics import ssim
 from atdsr.imaging.resize import enlarge
-from atdsr.inference.report import ImageScore, SetReport, sheet_row, summary_table, write_sheet
 from tests.data.helpers import run
 from tests.imaging.samples import noise, photo, save
 

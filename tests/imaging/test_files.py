@@ -9,6 +9,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from atdsr.errors import AtdsrError
 from atdsr.imaging.files import find_images, read_header, read_image, write_image
+from atdsr.imaging.pictures import Metadata
 from tests.imaging.samples import literal_png, noise, orientation_chunk, photo, png_chunk, save
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -32,16 +33,17 @@ def test_every_png_layout_is_read(tmp_path, channels, dtype):
 
 
 @pytest.mark.parametrize(("channels", "dtype"), LAYOUTS)
-@pytest.mark.parametrize("size", [(1, 1), (3, 4), (33, 17)])
-def test_writing_keeps_pixels_and_profile(tmp_path, channels, dtype, size):
-    path, pixels = tmp_path / "图 é.1.PNG", noise(*size, channels, dtype)
+@pytest.mark.parametrize("size", [(1, 1), (3, 4), (133, 17)])
+@pytest.mark.parametrize("suffix", ["PNG", "tif"])
+def test_writing_keeps_pixels_and_profile(tmp_path, channels, dtype, size, suffix):
+    path, pixels = tmp_path / f"图 é.1.{suffix}", noise(*size, channels, dtype)
     profile = SRGB if channels > 2 else GREY_PROFILE
-    write_image(path, pixels, profile)
+    write_image(path, pixels, Metadata(profile))
     assert_reads_as(path, pixels)
-    assert read_image(path).icc_profile == profile
+    assert read_image(path).metadata.icc_profile == profile
 
 
-@pytest.mark.parametrize(("channels", "dtype"), [layout for layout in LAYOUTS if layout != (2, np.uint16)])
+@pytest.mark.parametrize(("channels", "dtype"), LAYOUTS)
 def test_tiffs_are_read_with_their_alpha_and_profile(tmp_path, channels, dtype):
     pixels, profile = noise(5, 7, channels, dtype), SRGB if channels > 2 else GREY_PROFILE
     tifffile.imwrite(
@@ -52,12 +54,12 @@ def test_tiffs_are_read_with_their_alpha_and_profile(tmp_path, channels, dtype):
         iccprofile=profile,
     )
     assert_reads_as(tmp_path / "a.TIF", pixels)
-    assert read_image(tmp_path / "a.TIF").icc_profile == profile
+    assert read_image(tmp_path / "a.TIF").metadata.icc_profile == profile
 
 
 def test_a_profile_of_another_colour_space_is_not_written(tmp_path):
-    write_image(tmp_path / "a.png", noise(4, 4), GREY_PROFILE)
-    assert read_image(tmp_path / "a.png").icc_profile is None
+    write_image(tmp_path / "a.png", noise(4, 4), Metadata(GREY_PROFILE))
+    assert read_image(tmp_path / "a.png").metadata.icc_profile is None
 
 
 @pytest.mark.parametrize(
@@ -81,9 +83,9 @@ def test_webp_keeps_its_alpha(tmp_path):
 
 
 def test_jpeg_keeps_its_profile(tmp_path):
-    write_image(tmp_path / "a.jpg", photo(64, 64), SRGB)
+    write_image(tmp_path / "a.jpg", photo(64, 64), Metadata(SRGB))
     picture = read_image(tmp_path / "a.jpg")
-    assert picture.icc_profile == SRGB
+    assert picture.metadata.icc_profile == SRGB
     assert np.abs(picture.pixels.astype(int) - photo(64, 64)).mean() < 2
 
 
@@ -155,19 +157,6 @@ def test_sixteen_bit_tiffs_of_other_programs(tmp_path, settings):
     assert_reads_as(tmp_path / "a.tif", pixels)
 
 
-@pytest.mark.parametrize(
-    ("shape", "settings"),
-    [
-        ((3, 8, 9), {"photometric": "rgb", "planarconfig": "separate"}),
-        ((8, 9), {"photometric": "miniswhite"}),
-    ],
-)
-def test_sixteen_bit_tiffs_that_would_be_misread_are_refused(tmp_path, shape, settings):
-    tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, np.uint16), **settings)
-    with pytest.raises(AtdsrError, match="a 16-bit TIFF must be"):
-        read_image(tmp_path / "a.tif")
-
-
 @pytest.mark.parametrize(("magic", "shape"), [(b"P5", (1, 3)), (b"P6", (1, 1, 3))])
 @pytest.mark.parametrize("white", [4095, 65535])
 def test_deep_ppm_is_scaled_to_sixteen_bits(tmp_path, magic, shape, white):
@@ -194,7 +183,7 @@ def test_cmyk_goes_through_its_profile(tmp_path):
     Image.new("CMYK", (8, 8), (200, 30, 0, 127)).save(tmp_path / "a.jpg", icc_profile=profile)
     picture = read_image(tmp_path / "a.jpg")
     assert np.abs(picture.pixels.astype(int) - 119).max() <= 1
-    assert picture.icc_profile is None
+    assert picture.metadata.icc_profile is None
 
 
 def test_content_decides_the_format(tmp_path):
@@ -243,15 +232,15 @@ def test_a_flipped_bit_in_a_png_is_noticed(tmp_path):
 
 
 def test_float_and_missing_files_are_named(tmp_path):
-    with pytest.raises(AtdsrError, match=r"a\.tif: floating-point"):
-        read_image(save(tmp_path / "a.tif", np.zeros((4, 4), np.float32)))
+    with pytest.raises(AtdsrError, match=r"a\.tif: its floating-point values run from 9 to 9"):
+        read_image(save(tmp_path / "a.tif", np.full((4, 4), 9, np.float32)))
     with pytest.raises(AtdsrError, match=r"b\.png: cannot be read"):
         read_image(tmp_path / "b.png")
 
 
 def test_finding_images(tmp_path, caplog):
     images = ["a.1.PNG", "b.jpeg", "sub/deep/c.bmp"]
-    others = ["Thumbs.db", ".DS_Store", "._b.jpeg", ".cache/d.png", "__MACOSX/e.png", "png", "phone.HEIC"]
+    others = ["Thumbs.db", ".DS_Store", "._b.jpeg", ".cache/d.png", "__MACOSX/e.png", "png", "phone.JXL"]
     others.append("x100.RAF")
     for name in reversed(images + others):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -259,12 +248,14 @@ def test_finding_images(tmp_path, caplog):
     (tmp_path / "sub/circle").symlink_to(tmp_path)
     (tmp_path / "z").symlink_to(tmp_path / "sub/deep")
     assert find_images(tmp_path) == [tmp_path / name for name in [*images, "z/c.bmp"]]
-    assert "2 file(s)" in caplog.text and "phone.HEIC" in caplog.text
+    assert "2 file(s)" in caplog.text and "phone.JXL" in caplog.text
 
 
-def test_a_large_png_is_the_same_by_way_of_a_file(tmp_path, monkeypatch):
-    pixels = np.random.default_rng(0).integers(0, 256, (9, 7, 3), np.uint8)
-    write_image(tmp_path / "memory.png", pixels)
-    monkeypatch.setattr("atdsr.imaging.encoding._MOST_IN_MEMORY", 0)
-    write_image(tmp_path / "file.png", pixels)
-    assert (tmp_path / "file.png").read_bytes() == (tmp_path / "memory.png").read_bytes()
+@pytest.mark.parametrize("height", [1, 63, 64, 65, 200, 1030])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_jpeg_written_in_strips_is_the_one_written_whole(tmp_path, capfd, height, channels):
+    pixels = noise(height, 21, channels)
+    write_image(tmp_path / "a.jpg", pixels)
+    whole = save(tmp_path / "b.jpg", pixels, quality=95, subsampling=0)
+    assert_array_equal(cv2.imread(str(tmp_path / "a.jpg")), cv2.imread(str(whole)))
+    assert capfd.readouterr().err == ""

@@ -1,19 +1,21 @@
 import gc
 import json
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
+import typer
 import yaml
 from typer.testing import CliRunner
 
 import atdsr
-from atdsr.archs import count_macs
 from atdsr.cli.main import app, main
 from atdsr.errors import AtdsrError
 from atdsr.imaging.files import read_image, write_image
+from atdsr.networks.counting import count_macs
 from tests.inference.small import same_weights, small
 from tests.inference.test_pixels import noise
 
@@ -64,6 +66,48 @@ def test_restore_passes_its_options_on():
     assert "Restored 1" in run("restore in -m net.pth -o out --overwrite")
 
 
+def test_restore_says_what_ran_where_and_for_how_long():
+    output = run(
+        "restore in/a.png -m denoise -m net.pth --width 100 --strength 0.8 -o b.jpg --quality 80 --device cpu"
+    )
+    assert re.search(r"into b.jpg, with denoise then net.pth on cpu in [\d.]+ s", output)
+    assert read_image("b.jpg").pixels.shape == (88, 100, 3)
+
+
+def test_a_size_alone_chooses_a_model_and_names_it():
+    write_image("small.png", noise(8, 8, 3))
+    assert "with photo-x4 on" in run("restore small.png --scale 3 -o out")
+    assert read_image("out/small.png").pixels.shape == (24, 24, 3)
+
+
+def test_blend_writes_a_checkpoint(net):
+    run("blend net.pth net.pth --share 0.3 -o both.safetensors")
+    assert same_weights(atdsr.load("both.safetensors"), net)
+
+
+def test_info_takes_a_preset_or_an_option_file():
+    by_file = json.loads(run("info options/train/atd_light/x4.yml --json"))
+    assert (
+        by_file["parameters"]
+        == json.loads(run("info atd_light --set upscale=4 --json"))["parameters"]
+        == 772_844
+    )
+    assert "cannot run this network" in by_file["spandrel"] and "can run" in run("info atd_light_cvpr")
+
+
+def test_doctor_gives_the_cure_for_two_tensorboards(monkeypatch):
+    monkeypatch.setattr("atdsr.plugin.doctor._version", lambda package: "1.4.2")
+    with pytest.raises(AtdsrError, match="pip uninstall --yes tensorboard tb-nightly"):
+        run("doctor")
+    monkeypatch.setattr("atdsr.plugin.doctor._version", lambda package: None if "-" in package else "1.4.2")
+    assert "Numba, on the CPU" in run("doctor")
+
+
+@pytest.mark.parametrize("command", sorted(typer.main.get_command(app).commands))
+def test_every_command_takes_import(command):
+    assert "--import" in run(f"{command} --help")
+
+
 def test_restore_freezes_its_imports_but_collects_later_garbage():
     gc.unfreeze()
     run("restore in -m net.pth -o out")
@@ -84,7 +128,7 @@ def test_info_names_the_source_of_each_setting(net):
     assert "params_ema" in lines["weights"]
     assert atdsr.build(yaml.safe_load(text)["network_g"]).config == small("cvpr", mean=[0.5] * 3).config
     facts = json.loads(run("info net.pth --json"))
-    assert (facts["edition"], facts["scale"], facts["macs"]) == ("cvpr", 2, count_macs(net.config, 256, 256))
+    assert (facts["edition"], facts["scale"], facts["macs"]) == ("cvpr", 2, count_macs(net, 3, 256, 256))
     assert facts["parameters"] == sum(parameter.numel() for parameter in net.parameters())
 
 
@@ -118,6 +162,8 @@ def test_explain_writes_a_picture():
         ("export net.pth -o net.bin", "extension"),
         ("info net.pth --set category_size", "KEY=VALUE"),
         ("export net.pth -o net.onnx --half", "float32"),
+        ("restore in -o out", "give a model"),
+        ("restore in -m net.pth -o out --quality 80", "is for JPEG and WebP"),
         ("info in", "in: is a folder"),
         ("info missing.pth", "missing.pth"),
         ("restore in -m net.pth -o out --device tpu", "device 'tpu'"),

@@ -13,8 +13,8 @@ from PIL import ExifTags, Image, ImageCms
 
 import atdsr
 from atdsr.errors import AtdsrError
-from atdsr.imaging.files import read_image, write_image
-from atdsr.inference import folders
+from atdsr.imaging.files import read_header, read_image, write_image
+from atdsr.inference import folders, sizes
 from atdsr.inference.naming import plan_jobs
 from tests.imaging.samples import save
 from tests.inference.small import small
@@ -131,10 +131,52 @@ def test_existing_outputs_are_replaced_only_on_request(net, tmp_path):
     old = (tmp_path / "out/a.png").read_bytes()
     with pytest.raises(AtdsrError, match=r"1 of 2 .*\n.*out/a\.png exists"):
         atdsr.restore(net, "in", "out")
-    assert len(atdsr.restore(net, "in", "out", existing="skip").skipped) == 2
+    with pytest.raises(AtdsrError, match=r"1 of 2 .*\n.*out/a\.png exists, but was not made from"):
+        atdsr.restore(net, "in", "out", existing="skip")
     assert (tmp_path / "out/a.png").read_bytes() == old
     atdsr.restore(net, "in", "out", existing="overwrite")
     assert (tmp_path / "out/a.png").read_bytes() != old
+    assert len(atdsr.restore(net, "in", "out", existing="skip").skipped) == 2
+
+
+@pytest.mark.parametrize("format", ["png", "jpg", "webp", "tiff"])
+def test_only_a_result_of_that_very_input_is_skipped(net, format):
+    make("in/a.bmp")
+    (first,) = atdsr.restore(net, "in", "out", format=format).written.values()
+    save(Path(f"in/a.{format}"), noise(9, 9, 3))
+    outcome = atdsr.restore(net, "in", "out", format=format, existing="skip")
+    assert outcome.skipped == [Path("in/a.bmp")] and list(outcome.written.values()) == [first]
+    assert (read_header(first).height, read_header(f"out/a.bmp.{format}").height) == (18, 8)
+
+
+def test_an_image_in_a_format_that_cannot_be_read_is_a_failure(net, tmp_path):
+    make("in/a.png")
+    (tmp_path / "in/raw.NEF").touch()
+    with pytest.raises(AtdsrError, match=r"raw\.NEF: this format cannot be read"):
+        atdsr.restore(net, "in", "out")
+    assert files(tmp_path / "out") == ["a.png"]
+
+
+def test_files_without_inode_numbers_are_told_apart(net, tmp_path, no_inodes):
+    make("in/a.png", "in/b.png")
+    for _ in range(2):
+        assert len(atdsr.restore(net, "in", "out", existing="overwrite").written) == 2
+    with pytest.raises(AtdsrError, match="would replace the input"):
+        atdsr.restore(net, "in", tmp_path / "in", existing="overwrite")
+
+
+def test_an_interrupt_leaves_no_part_of_a_result(tmp_path):
+    make("in/a.png", "in/b.png")
+    net = small()
+
+    def interrupt(_, inputs):
+        if inputs[0].shape[2] == 5:
+            raise KeyboardInterrupt
+
+    net.register_forward_pre_hook(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        atdsr.restore(net, "in", "out")
+    assert files(tmp_path / "out") == ["a.png"]
 
 
 def test_an_output_folder_inside_the_input_is_not_restored_again(net, tmp_path):
@@ -170,8 +212,8 @@ def test_bad_images_are_named_and_the_rest_are_done(tmp_path):
 
 def test_a_result_past_the_limit_is_refused_before_decoding(net, monkeypatch):
     make("in/a.png")
-    monkeypatch.setattr(folders, "MAX_RESULT_PIXELS", 79)
-    monkeypatch.setattr(folders, "read_image", None)
+    monkeypatch.setattr(sizes, "MAX_RESULT_PIXELS", 79)
+    monkeypatch.setattr(folders, "read_frames", None)
     with pytest.raises(AtdsrError, match=r"a\.png: its result, 10x8, would be over"):
         atdsr.restore(net, "in", "out")
 
@@ -181,15 +223,15 @@ def test_a_result_past_the_limit_is_refused_before_decoding(net, monkeypatch):
     [
         (["a.png", "typo"], "out", "no such file or folder: typo"),
         ("empty", "out", "no images in empty"),
-        ("phone.heic", "out", r"no images in phone\.heic; these are read: .*\.jpg"),
-        ("a.png", "large.png", "must be a folder, in which each result takes its input's name"),
+        ("notes.txt", "out", r"no images in notes\.txt; these are read: .*\.jpg"),
+        ("a.png", "large.bmp", "images are written as"),
         (".", "a.png", "must be a folder"),
     ],
 )
 def test_a_mistaken_call_is_refused_before_any_work(net, tmp_path, inputs, output, message):
     make("a.png")
     (tmp_path / "empty").mkdir()
-    (tmp_path / "phone.heic").touch()
+    (tmp_path / "notes.txt").touch()
     with pytest.raises(AtdsrError, match=message):
         atdsr.restore(net, inputs, output)
     assert not (tmp_path / "out").exists()
@@ -211,8 +253,8 @@ def test_files_are_decoded_and_encoded_while_the_network_runs(monkeypatch):
         if inputs[0].shape[2] == 5:
             meeting.wait()
 
-    monkeypatch.setattr(folders, "read_image", meeting_at("c.png", read_image))
-    monkeypatch.setattr(folders, "write_image", meeting_at("a.png", write_image))
+    monkeypatch.setattr(folders, "read_frames", meeting_at("c.png", folders.read_frames))
+    monkeypatch.setattr(folders, "atomic_write", meeting_at("a.png", folders.atomic_write))
     net = small()
     net.register_forward_pre_hook(restoring)
     assert len(atdsr.restore(net, "in", "out").written) == 3

@@ -5,6 +5,7 @@ import torch
 import atdsr
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import quantize, to_float
+from atdsr.inference.tiling import Tiling
 from tests.inference.small import SMALL, saved, small
 
 
@@ -58,13 +59,43 @@ def test_a_grey_model_restores_each_colour(net):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-def test_alpha_is_scaled_in_place_and_leaves_the_colours_alone(net, dtype):
+def test_alpha_is_scaled_in_place_and_hidden_colours_stay(net, dtype):
     image, white = noise(12, 16, 4, dtype=dtype), np.iinfo(dtype).max
     image[:, :8, 3], image[:, 8:, 3] = 0, white
     result = atdsr.restore(net, image)
-    np.testing.assert_array_equal(result[..., :3], atdsr.restore(net, image[..., :3]))
     assert (result[:, :15, 3] == 0).all() and (result[:, 17:, 3] == white).all()
     np.testing.assert_array_equal(atdsr.restore(small("akdt"), image)[..., 3], image[..., 3])
+    np.testing.assert_array_equal(atdsr.restore(small("akdt"), image)[:, :8], image[:, :8])
+
+
+def test_the_colours_under_transparency_leave_no_outline():
+    disc = np.hypot(*np.indices((32, 32)) - 16) < 9
+    result = atdsr.restore("sr-x4", np.dstack([disc * np.uint8(255)] * 4))
+    assert result[result[..., 3] > 0][:, :3].min() >= 253
+
+
+def test_stated_bits_are_restored_as_a_full_range_and_kept(net):
+    deep = noise(9, 9, 3, dtype=np.uint16) >> 4
+    expected = quantize(atdsr.restore(net, np.float32(deep / 4095)), np.uint16) / 65535 * 4095
+    assert np.abs(atdsr.restore(net, deep, input_bits=12) - expected).max() < 0.55
+    with pytest.raises(AtdsrError, match="more than 10 bits"):
+        atdsr.restore(net, deep, input_bits=10)
+
+
+def test_unclipped_noise_is_no_wrong_range(net):
+    assert atdsr.restore(net, np.random.default_rng(0).normal(0, 50 / 255, (99, 99))).shape == (198, 198)
+
+
+def test_a_budget_below_any_tile_takes_the_smallest(net):
+    image = noise(70, 150, 3)
+    np.testing.assert_array_equal(
+        atdsr.restore(net, image, memory_gb=1e-6), atdsr.restore(net, image, memory_gb=1e-3)
+    )
+
+
+def test_a_budget_is_bounded_by_the_machine(net, monkeypatch):
+    monkeypatch.setattr("atdsr.inference.budget.machine_bytes", lambda: 2**30)
+    assert Tiling.for_network(net, 2, 24, None) == Tiling.for_network(net, 2, 0.6, None)
 
 
 def test_views_and_read_only_arrays_work_and_are_not_changed(net):
@@ -109,6 +140,8 @@ def test_a_path_serves_as_the_network(net, tmp_path):
         (np.zeros((8, 8), np.int64), "not int64"),
         (np.full((8, 8), 200.0), "from 0 to 1"),
         (np.full((8, 8), np.nan), "from 0 to 1"),
+        (noise(8, 8, dtype=np.float32) * 2 - 1, "from 0 to 1"),
+        (np.linspace(-0.3, 1, 2500).reshape(50, 50), "from 0 to 1"),
         (torch.zeros(8, 8), "NumPy array"),
         ("photo.png", "`output` folder"),
     ],

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from atdsr import archs, networks
+from atdsr import networks
 from atdsr.checkpoints import save_checkpoint
 from atdsr.data.options import as_list
 from atdsr.inference.tiling import Tiling

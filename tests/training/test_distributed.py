@@ -159,7 +159,8 @@ def test_every_network_trains_under_ddp_with_checkpointing(name, compiled, monke
     # Dynamo traces as usual. Generating kernels would take minutes.
     monkeypatch.setattr(torch.nn.Module, "compile", partialmethod(torch.nn.Module.compile, backend="eager"))
     changes = NETWORKS[name] | (NOISE if "network_g" in NETWORKS[name] else {})
-    changes |= {"datasets.val": None, "val": None, "train.total_iter": 3}
+    # With fewer pixels at the bottom of a U, its gradients are mostly float32's rounding.
+    changes |= {"datasets.train.gt_size": 24, "datasets.val": None, "val": None, "train.total_iter": 3}
     whole = Run("whole", changes).train()
     halves = {"datasets.train.batch_size_per_gpu": 1, "train.accumulation_steps": 2}
     run = Run("run", changes | halves | {"network_g.use_checkpoint": True, "compile": compiled})

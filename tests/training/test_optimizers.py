@@ -3,7 +3,7 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from atdsr import archs, networks
+from atdsr import networks
 from atdsr.options.training import MetricOptions, TrainOptions
 from atdsr.training.muon import Muon
 from atdsr.training.optimizers import build_optimizers

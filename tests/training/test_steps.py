@@ -9,7 +9,7 @@ import torch
 from basicsr.archs import build_network
 from basicsr.models import build_model
 
-from atdsr import archs, networks
+from atdsr import networks
 from atdsr.checkpoints import save_checkpoint
 from atdsr.errors import AtdsrError
 from tests.training.custom import CubeLoss, DrawnDataset, NormNet, largest_error

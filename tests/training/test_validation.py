@@ -9,7 +9,7 @@ from basicsr.metrics import calculate_psnr, calculate_ssim
 from basicsr.models import build_model
 from basicsr.utils import tensor2img
 
-from atdsr import archs, networks
+from atdsr import networks
 from atdsr.checkpoints import write_torch_file
 from atdsr.data import BicubicDataset, JPEGDataset
 from atdsr.errors import AtdsrError

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from basicsr.utils import get_root_logger
 
-from atdsr import archs, networks
+from atdsr import networks
 from atdsr.checkpoints import write_torch_file
 from atdsr.plugin.logs import reset_logger
 from tests.training.runs import ATD, PATIENCE, Run, free_port

@@ -81,7 +81,7 @@ def _plain(value: Any) -> Any:
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorates a kernel's backward pass. Second derivatives go around it, and leave it a gradient of zero."""
+    """Decorates a kernel's backward pass. Second derivatives go around it, and give it nothing to do."""
 
     @wraps(backward)
     def unless_bypassed(ctx: Any, *grads: Any) -> Any:

@@ -19,7 +19,9 @@ def _attend(
 ) -> Tensor | None:
     if not _fits(qkv):
         return None
-    return attention.GroupAttention.apply(widened(qkv), tables, places, scale, *map(widened, biases)).to(qkv.dtype)
+    return attention.GroupAttention.apply(widened(qkv), tables, places, scale, *map(widened, biases)).to(
+        qkv.dtype
+    )
 
 
 def _read_tokens(queries: Tensor, keys: Tensor, values: Tensor, with_best: bool, with_weights: bool) -> Any:
@@ -43,7 +45,9 @@ def _add_depthwise(x: Tensor, appended: Tensor | None, weight: Tensor, bias: Ten
 
 
 def _convolve_3x3(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
-    suits = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu") and dense.is_worthwhile(x, weight)
+    suits = (
+        x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu") and dense.is_worthwhile(x, weight)
+    )
     return dense.convolve_dense(x, weight, bias) if suits else None
 
 

@@ -27,7 +27,9 @@ Quality = Between[Annotated[int, Field(ge=1, le=100)]]
 class Resize(Degradation):
     """Another size. With no keys, it goes to the size that the input must end with."""
 
-    factor: Between[Annotated[float, Field(gt=0, le=8)]] = Field((1, 1), description="The factor on each side.")
+    factor: Between[Annotated[float, Field(gt=0, le=8)]] = Field(
+        (1, 1), description="The factor on each side."
+    )
     of: Literal["final", "current"] = Field("final", description="The size that the factor multiplies.")
     filters: list[Filter] = Field(
         ["area", "bilinear", "bicubic", "lanczos"],

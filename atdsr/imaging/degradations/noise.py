@@ -23,7 +23,9 @@ class GaussianNoise(Degradation):
 
     sigma: Range = Field((1, 25), description="The deviation, on 0-255.")
     grey_prob: Share = Field(0, description="The chance that all channels get the same noise.")
-    grain: Between[Size] = Field((0, 0), description="The deviation of a blur that makes it coarse, as film's.")
+    grain: Between[Size] = Field(
+        (0, 0), description="The deviation of a blur that makes it coarse, as film's."
+    )
 
     def apply(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         channels = 1 if rng.random() < self.grey_prob else pixels.shape[2]

@@ -17,7 +17,14 @@ from atdsr.imaging.degradations.steps import (
 )
 
 Kernel = Literal["iso", "aniso", "generalized_iso", "generalized_aniso", "plateau_iso", "plateau_aniso"]
-_KERNELS: list[Kernel] = ["iso", "aniso", "generalized_iso", "generalized_aniso", "plateau_iso", "plateau_aniso"]
+_KERNELS: list[Kernel] = [
+    "iso",
+    "aniso",
+    "generalized_iso",
+    "generalized_aniso",
+    "plateau_iso",
+    "plateau_aniso",
+]
 _KERNEL_SHARES = [0.45, 0.25, 0.12, 0.03, 0.12, 0.03]
 _RESIZE = {"type": "resize", "filters": ["area", "aliased_bilinear", "aliased_bicubic"]}
 
@@ -87,7 +94,11 @@ class RealESRGAN(Degradation):
             *_round(first, blur_prob=1, resize_of="current"),
             {"type": "jpeg", "quality": self.jpeg_range},
             *_round(second, blur_prob=self.second_blur_prob, resize_of="final"),
-            {"type": "group", "shuffle": True, "steps": [shrink, {"type": "jpeg", "quality": self.jpeg_range2}]},
+            {
+                "type": "group",
+                "shuffle": True,
+                "steps": [shrink, {"type": "jpeg", "quality": self.jpeg_range2}],
+            },
         ]
         return Group.model_validate({"type": "group", "steps": steps})
 

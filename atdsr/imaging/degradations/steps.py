@@ -48,7 +48,7 @@ STEPS: dict[str, type["Degradation"]] = {}
 
 
 def draw(limits: Sequence[float], rng: np.random.Generator) -> float:
-    return float(rng.uniform(*limits))
+    return float(rng.uniform(limits[0], limits[1]))
 
 
 def draw_by_ratio(limits: Sequence[float], rng: np.random.Generator) -> float:

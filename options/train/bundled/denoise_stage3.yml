@@ -46,8 +46,9 @@ network_g:
 path:
   pretrain_network_g: experiments/bundled_denoise/models/net_g_best.pth
 train:
-  total_iter: 12000
+  total_iter: 8000
   optim_g: {lr: [3e-3, 6e-4]}
-  scheduler: {type: CosineAnnealingRestartLR, periods: [12000]}
+  pixel_opt: {type: RMSELoss}
+  scheduler: {type: CosineAnnealingRestartLR, periods: [8000]}
 val:
   val_freq: 4000

@@ -20,6 +20,6 @@ network_g:
   convffn_kernel_size: 3
   img_range: 16  # Keeps an optimiser step small beside the detail that is to be learned.
 train:
-  total_iter: 14000
+  total_iter: 8000
   optim_g: {lr: [8e-3, 1e-3]}
-  scheduler: {type: CosineAnnealingRestartLR, periods: [14000], eta_min: 2e-4}
+  scheduler: {type: CosineAnnealingRestartLR, periods: [8000], eta_min: 2e-4}

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 import torch
 
-from atdsr.errors import AtdsrError
 from atdsr.fast.cpu import launch
 from atdsr.fast.cpu.vectors import LANES
 from tests.archs.networks import MAIN, gradients, picture, scrambled
@@ -50,7 +49,7 @@ def test_pytorchs_own_threads_are_found():
 
 
 def test_threads_give_the_same_result_every_time_with_openmp_or_without():
-    program = "from tests.kernels.test_launch import *; check_threads()\n"
+    program = "from tests.fast.test_launch import *; check_threads()\n"
     python(
         program + "launch.OPENMP = 0; check_threads()",
         OMP_WAIT_POLICY="passive",
@@ -65,7 +64,7 @@ from unittest import mock
 with mock.patch("numba.core.codegen.get_host_cpu_features", lambda: {"+avx512f" * (LANES == 16)!r}):
     from atdsr.fast.cpu.vectors import LANES
 assert LANES != {LANES}
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/kernels/test_against_pytorch.py"]))
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/fast/test_against_pytorch.py"]))
 """)
 
 
@@ -90,17 +89,25 @@ def test_kernels_run_where_the_cache_cannot_be_written(tmp_path):
     assert python(full_disk + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "compiled"
 
 
-def test_second_derivatives_are_refused_until_the_kernels_are_off(monkeypatch):
-    def second_derivative(net):
-        image = picture(net, 1, 16, 16).requires_grad_()
-        (slope,) = torch.autograd.grad(net(image).square().sum(), image, create_graph=True)
-        return torch.autograd.grad(slope.square().sum(), image)[0]
-
-    with pytest.raises(AtdsrError, match="NUMBA_DISABLE_JIT=1"):
-        second_derivative(scrambled("akdt"))
-    wanted = second_derivative(scrambled("akdt").double())
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    assert (second_derivative(scrambled("akdt")) - wanted).norm() < 1e-4 * wanted.norm()
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        "sys.modules['numba'] = None",
+        "import numba.extending; del numba.extending.intrinsic",
+        "from atdsr.fast.cpu.attention import _attend as k; k.compiled = None",
+    ],
+)
+def test_without_a_working_numba_the_network_runs_and_says_so_once(sabotage):
+    said = python(f"""
+import logging, sys
+logging.basicConfig(stream=sys.stdout)
+{sabotage}
+from tests.archs.networks import *
+net = scrambled("cvpr")
+image = picture(net, 1, 16, 16)
+assert psnr(net(image), plain_twin(net)(image)) > 100
+""")
+    assert said.count("kernels cannot be used") == 1
 
 
 def test_numba_loads_only_when_a_kernel_runs():

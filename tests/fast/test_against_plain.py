@@ -1,4 +1,4 @@
-"""The fast networks against the literal ones."""
+"""The fast networks against the plain ones."""
 
 import pytest
 import torch
@@ -6,17 +6,19 @@ import torch.nn.functional as F
 from torch.autograd.function import BackwardCFunction
 from torch.utils.flop_counter import FlopCounterMode
 
-from atdsr import archs, networks
-from atdsr.archs.ops import Conv
-from tests import reference
-from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
+from atdsr import networks
+from atdsr.archs.parts import Conv3x3
+from atdsr.fast import accelerate, plain_layers
+from atdsr.networks.counting import count_macs
+from tests.archs.networks import ALL, MAIN, gradients, picture, plain_twin, psnr, scrambled
 
 
 @pytest.mark.parametrize("name", ALL)
 def test_outputs_and_gradients(name):
     net = scrambled(name).double()
+    assert not plain_layers(net)
     image = picture(net, 2, 13, 18).requires_grad_()
-    output, expected = net(image), reference.forward(net, image)
+    output, expected = net(image), plain_twin(net)(image)
     torch.testing.assert_close(output, expected, atol=1e-9, rtol=0)
     # This also fails if a parameter is left out of the graph, which would stall distributed training.
     pairs = zip(gradients(net, output, image), gradients(net, expected, image), strict=True)
@@ -30,14 +32,14 @@ def test_outputs_and_gradients(name):
 def test_float32_outputs_and_gradients(monkeypatch, name, batch, kernels):
     if not kernels:
         monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    monkeypatch.setattr("atdsr.archs.ops.CACHE_NUMBERS", 3000)
+    monkeypatch.setattr("atdsr.fast.tensors.CACHE_NUMBERS", 3000)
     net = scrambled(name)
     image = picture(net, batch, 32, 48)
     with torch.no_grad():
         inferred = net(image)
     output = net(image)
     ours = torch.cat([gradient.flatten() for gradient in gradients(net, output)])
-    expected = reference.forward(net.double(), image.double())
+    expected = plain_twin(net.double())(image.double())
     literal = torch.cat([gradient.flatten() for gradient in gradients(net, expected)])
     assert psnr(output, expected) > 100
     assert psnr(inferred, expected) > 100
@@ -47,13 +49,14 @@ def test_float32_outputs_and_gradients(monkeypatch, name, batch, kernels):
 @pytest.mark.parametrize("autocast", [False, True])
 def test_a_wide_convolution_takes_the_kernel_except_under_autocast(autocast):
     torch.manual_seed(0)
-    conv, x = Conv(40, 33), torch.randn(2, 30, 61, 40)
-    expected = F.conv2d(x.permute(0, 3, 1, 2).double(), conv.weight.double(), conv.bias.double(), padding=1)
+    conv, x = Conv3x3(40, 33), torch.randn(2, 40, 30, 61)
+    accelerate(conv)
+    expected = F.conv2d(x.double(), conv.weight.double(), conv.bias.double(), padding=1)
     with torch.autocast("cpu", enabled=autocast):
         output = conv(x)
-    assert isinstance(output.grad_fn, BackwardCFunction) != autocast
+    assert isinstance(output.grad_fn.next_functions[0][0], BackwardCFunction) != autocast
     assert output.dtype == (torch.bfloat16 if autocast else torch.float32)
-    assert (output.permute(0, 3, 1, 2) - expected).abs().max() < (0.05 if autocast else 1e-5)
+    assert (output - expected).abs().max() < (0.05 if autocast else 1e-5)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 7), (2, 3), (4, 4), (17, 4)])
@@ -64,16 +67,16 @@ def test_any_size(name, size):
     with torch.no_grad():
         output = net(image)
         assert output.shape[2:] == (size[0] * net.config.scale, size[1] * net.config.scale)
-        torch.testing.assert_close(output, reference.forward(net, image), atol=1e-9, rtol=0)
+        torch.testing.assert_close(output, plain_twin(net)(image), atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_macs_are_those_of_the_literal_network(name):
+def test_macs_are_those_of_the_plain_network(name):
     net = scrambled(name)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        reference.forward(net, picture(net, 1, 13, 18))
-    assert archs.count_macs(net.config, 13, 18) == counter.get_total_flops() // 2
+        plain_twin(net)(picture(net, 1, 13, 18))
+    assert count_macs(net, net.config.in_channels, 13, 18) == counter.get_total_flops() // 2
 
 
 def test_akdt_has_the_papers_macs():
-    assert archs.count_macs(networks.resolve("akdt"), 256, 256) / 2**30 == pytest.approx(56.15, rel=0.02)
+    assert count_macs(networks.build("akdt"), 3, 256, 256) / 2**30 == pytest.approx(56.15, rel=0.02)

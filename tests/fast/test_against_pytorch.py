@@ -1,4 +1,4 @@
-"""Each kernel against plain PyTorch in float64, at sizes on both sides of every tile, panel and block."""
+"""Each kernel against its PyTorch body in float64, at sizes on both sides of every tile, panel and block."""
 
 import math
 import random
@@ -6,9 +6,8 @@ import random
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
-from atdsr.archs.groups import by_category, by_window
+from atdsr.fast import ops
 from atdsr.fast.cpu import launch
 from atdsr.fast.cpu.attention import GroupAttention
 from atdsr.fast.cpu.dense import convolve_dense
@@ -17,6 +16,7 @@ from atdsr.fast.cpu.dilated import convolve_dilated
 from atdsr.fast.cpu.gated import add_gated
 from atdsr.fast.cpu.normalised import NormalisedProjection
 from atdsr.fast.cpu.tokens import pool_pixels, read_tokens
+from atdsr.fast.groups import by_category, by_window
 
 SIZES = [1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 35, 67]
 FENCE = 4096
@@ -82,16 +82,12 @@ def assert_same_with_gradients(ours, plain, *inputs):
         assert_close(got, wanted)
 
 
-def affine(x, matrix):
-    return F.linear(x, matrix[:, :-1], matrix[:, -1])
+def doubled(*values):
+    return [value.double() if isinstance(value, torch.Tensor) else value for value in values]
 
 
 def random_matrix(rows, columns):
     return torch.randn(rows, columns + 1) / columns**0.5
-
-
-def convolve(x, weight, bias=None, **options):
-    return F.conv2d(x.permute(0, 3, 1, 2), weight, bias, padding="same", **options).permute(0, 2, 3, 1)
 
 
 @pytest.mark.parametrize("kind", ["windows", "categories"])
@@ -105,12 +101,7 @@ def test_attention(pick, kind):
         (tables, places), biases = by_category(torch.randint(4, x.shape[:3]), pick()), []
 
     def plain(qkv, sharpness, *biases):
-        results = []
-        for number, table in enumerate(tables):
-            q, k, v = qkv[table].permute(2, 0, 3, 1, 4)
-            scores = q @ k.mT * sharpness + (biases[number].mT if biases else 0)
-            results.append((scores.softmax(dim=-1) @ v).transpose(1, 2).flatten(0, 1))
-        return torch.cat(results)[places]
+        return ops.attend(qkv, tables, places, sharpness, biases)
 
     def ours(qkv, *rest):
         return GroupAttention.apply(qkv, tables, places, *rest)
@@ -126,12 +117,12 @@ def test_reading_tokens(pick):
         torch.randn(dictionaries, tokens, pick()),
     )
     keys[:, -1] = keys[:, 0]  # the first of equals must win
-    scores = queries.double() @ keys.double().mT[:, None]
+    wanted, _, wanted_weights = ops.read_tokens(queries.double(), keys.double(), values.double(), False, True)
     for keep in (False, True):
         output, best, weights = read_tokens(queries, keys, values, keep)
-        assert_close(output, scores.softmax(dim=-1) @ values.double()[:, None])
-        assert torch.equal(best, scores[..., : max(1, tokens - 1)].argmax(dim=-1))
-    assert_close(weights, scores.softmax(dim=-1))
+        assert_close(output, wanted)
+        assert torch.equal(best, wanted_weights[..., : max(1, tokens - 1)].argmax(dim=-1))
+    assert_close(weights, wanted_weights)
 
 
 @pytest.mark.parametrize("keyed", [False, True])
@@ -140,12 +131,10 @@ def test_pooling_pixels(pick, keyed):
     x, sharpness = torch.randn(batch, pick(), pick(), pick()), torch.rand(batch, tokens) * 4
     features = torch.randn(*x.shape[:3], size := pick() if keyed else tokens)
     keys = torch.randn(pick([1, batch]), tokens, size) / size**0.5 if keyed else None
-    scores = features.flatten(1, 2).double()
-    scores = (scores @ keys.double().mT if keyed else scores).mT
-    scores = torch.where(scores > floor, scores * sharpness[..., None], -1e20)
-    means, peaks = pool_pixels(features, keys, sharpness, floor, -1e20, x)
-    assert_close(means, (scores * math.log(2)).softmax(dim=-1) @ x.flatten(1, 2).double())
-    assert_close(peaks.clamp(min=-50), scores.amax(dim=-1, keepdim=True).clamp(min=-50))
+    arguments = features, keys, sharpness, floor, -1e20, x
+    (means, peaks), wanted = pool_pixels(*arguments), ops.pool_pixels(*doubled(*arguments))
+    assert_close(means, wanted[0])
+    assert_close(peaks.clamp(min=-50), wanted[1].clamp(min=-50))
 
 
 def test_depthwise(pick):
@@ -155,18 +144,19 @@ def test_depthwise(pick):
     )
     weight, bias = torch.randn(channels, 1, size, size) / size, pick([None, torch.randn(channels)])
     activated = pick([channels, channels // 2])
-    hidden = torch.cat([F.gelu(x[..., :activated].double()), x[..., activated:]], dim=-1)
-    mixed = convolve(hidden, weight.double(), None if bias is None else bias.double(), groups=channels)
-    assert_close(add_depthwise(x, activated, weight, bias), hidden + F.gelu(mixed))
+    wanted = ops.add_depthwise(*doubled(x[..., :activated], x[..., activated:], weight, bias))
+    assert_close(add_depthwise(x, activated, weight, bias), wanted)
 
 
 def test_dense(pick):
     x = torch.randn(pick([1, 2]), pick(), pick(), inputs := pick())
     weight = torch.randn(pick(), inputs, 3, 3) / inputs**0.5
     if pick([False, True]):
-        assert_same_with_gradients(convolve_dense, convolve, x, weight, torch.randn(len(weight)))
+        assert_same_with_gradients(convolve_dense, ops.convolve_3x3, x, weight, torch.randn(len(weight)))
     else:
-        assert_same_with_gradients(lambda *own: convolve_dense(*own, None), convolve, x, weight)
+        assert_same_with_gradients(
+            lambda *own: convolve_dense(*own, None), lambda *own: ops.convolve_3x3(*own, None), x, weight
+        )
 
 
 def test_dilated(pick):
@@ -174,12 +164,7 @@ def test_dilated(pick):
     x = torch.randn(pick([1, 2]), pick(), pick(), inner * len(dilations))
 
     def plain(x, *kernels):
-        paths = zip(x.chunk(len(dilations), dim=-1), kernels, dilations, strict=True)
-        sums = [
-            sum(convolve(part, kernel, dilation=rate) for kernel, rate in zip(own, rates, strict=True))
-            for part, own, rates in paths
-        ]
-        return torch.cat(sums, dim=-1)
+        return ops.convolve_dilated(x, kernels, dilations)
 
     kernels = [torch.randn(len(rates), inner, inner, 3, 3) / inner for rates in dilations]
     assert_same_with_gradients(lambda x, *own: convolve_dilated(x, own, dilations), plain, x, *kernels)
@@ -202,12 +187,8 @@ def test_gated(pick):
     x, source = torch.randn(*size, pick()), torch.randn(*size, pick())
     inputs = x, source, random_matrix(2 * hidden, source.shape[3]), random_matrix(x.shape[3], hidden)
 
-    def plain(x, source, widen, narrow):
-        gate, value = affine(source, widen).chunk(2, dim=-1)
-        return x + affine(F.gelu(gate) * value, narrow)
-
-    assert_same_with_gradients(add_gated, plain, *inputs)
-    wanted = plain(*(tensor.double() for tensor in inputs))
+    assert_same_with_gradients(add_gated, ops.add_gated, *inputs)
+    wanted = ops.add_gated(*doubled(*inputs))
     with torch.no_grad():
         assert_close(add_gated(*inputs), wanted)
 
@@ -216,7 +197,7 @@ def test_normalised(pick):
     x = torch.randn(pick([1, 2]), pick(), pick(), pick()) + pick([0, 3])
 
     def plain(x, matrix):
-        return affine(x / (x.var(dim=-1, keepdim=True, correction=0) + 0.01).sqrt(), matrix)
+        return ops.project_normalised(x, matrix, 0.01)
 
     matrix = random_matrix(pick(), x.shape[3])
     assert_same_with_gradients(lambda *own: NormalisedProjection.apply(*own, 0.01), plain, x, matrix)

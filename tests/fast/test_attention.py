@@ -3,20 +3,20 @@
 import pytest
 import torch
 
-from atdsr.archs import attention
-from atdsr.archs.groups import by_category, by_window
+from atdsr.fast import ops
+from atdsr.fast.groups import by_category, by_window
 
 
 def run(qkv, grouping, scale, biases):
     inputs = [tensor.detach().requires_grad_() for tensor in (qkv, scale, *biases)]
-    output = attention.attend(inputs[0], grouping, 2, inputs[1], inputs[2:])
+    output = ops.attend(inputs[0].view(-1, 3, 2, 4), *grouping, inputs[1], inputs[2:])
     weights = torch.linspace(-1e-6, 1e-6, output.numel()).view_as(output).to(output)
     return [output, *torch.autograd.grad((output * weights).sum(), inputs)]
 
 
 @pytest.mark.parametrize("kind", ["windows", "categories"])
 @pytest.mark.parametrize("scores", ["mild", "huge", "huge_in_one_place", "all_far_below_zero"])
-def test_both_paths_agree_whatever_the_size_of_the_scores(monkeypatch, kind, scores):
+def test_both_paths_agree_whatever_the_size_of_the_scores(kind, scores):
     torch.manual_seed(0)
     qkv = torch.randn(2, 48, 64, 24)
     if scores == "huge":
@@ -33,7 +33,6 @@ def test_both_paths_agree_whatever_the_size_of_the_scores(monkeypatch, kind, sco
         grouping, biases = by_category(torch.randint(5, (2, 48, 64)), 250), []
     scale = torch.tensor(0.5)
     ours = run(qkv, grouping, scale, biases)
-    monkeypatch.setattr(attention, "has_kernels", lambda _: False)
     expected = run(qkv.double(), grouping, scale.double(), [bias.double() for bias in biases])
     for got, wanted in zip(ours, expected, strict=True):
         assert (got - wanted).norm() < 1e-3 * wanted.norm()

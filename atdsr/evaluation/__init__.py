@@ -1,0 +1,1 @@
+"""Scoring sets of images, and the tables, sheets and pages that show the scores."""
