@@ -5,7 +5,9 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 # In setuptools' default editable mode, a clone named atdsr hides the package from programs started beside it.
 EDITABLE := --no-build-isolation --config-settings editable_mode=compat -e
-PACKAGING := pyproject.toml setup.py atdsr/plugin/atdsr.pth
+# Known versions, so that a new release elsewhere cannot break the tests.
+INSTALL := $(BIN)/pip install --constraint constraints.txt
+PACKAGING := constraints.txt pyproject.toml setup.py atdsr/plugin/atdsr.pth
 
 .PHONY: install demo test gpu lint
 
@@ -34,12 +36,12 @@ $(BIN)/pip:
 
 # BasicSR's setup.py asks for torch, which an isolated build would download a second time.
 .venv/.installed: $(PACKAGING) | $(BIN)/pip
-	$(BIN)/pip install 'setuptools>=77,<81' wheel cython numpy 'torch>=2.11' torchvision
-	$(BIN)/pip install $(EDITABLE) .
+	$(INSTALL) 'setuptools>=77,<81' wheel cython numpy 'torch>=2.11' torchvision
+	$(INSTALL) $(EDITABLE) .
 	@# The OpenCV that BasicSR asks for needs libGL, which servers and containers often lack.
-	$(BIN)/python -c 'import cv2' 2>/dev/null || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
+	$(BIN)/python -c 'import cv2' 2>/dev/null || $(INSTALL) --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install $(EDITABLE) '.[dev]'
+	$(INSTALL) $(EDITABLE) '.[dev]'
 	touch $@

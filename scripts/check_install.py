@@ -4,6 +4,7 @@
     .venv/bin/python scripts/check_install.py git
     .venv/bin/python scripts/check_install.py wheel --python python3.13
     .venv/bin/python scripts/check_install.py wheel --also 'torch==2.11.*'
+    .venv/bin/python scripts/check_install.py wheel --lowest
 
 PyTorch and its CUDA libraries are linked from the running environment where they fit. Pip gets the rest.
 """
@@ -18,6 +19,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+import tomllib
 import urllib.request
 from pathlib import Path
 
@@ -25,7 +27,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 
 WITHOUT_TRAINING = """
 import os, shutil, skimage.data, torch, atdsr
-from atdsr import archs, checkpoints
+from atdsr import checkpoints
 assert "site-packages" in atdsr.__file__, atdsr.__file__
 os.mkdir("photos")
 shutil.copy(os.path.join(skimage.data.data_dir, "chelsea.png"), "photos")
@@ -77,8 +79,29 @@ def package(source: str, environment: Environment, root: Path) -> str:
     return str(next(root.glob("atdsr-*.whl")))
 
 
+def lowest_versions(but: list[str]) -> list[str]:
+    """Every dependency at its lower bound, except those that `but` names."""
+    dependencies = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    named = {re.split("[=<>]", requirement)[0] for requirement in but}
+    bounds = (re.fullmatch(r"([\w-]+)>=([\d.]+)", dependency) for dependency in dependencies)
+    return [f"{bound[1]}=={bound[2]}" for bound in bounds if bound and bound[1] not in named]
+
+
+def check_by_tests(environment: Environment) -> None:
+    """Those of the files that libraries read and write for us."""
+    environment.run("pip", "install", "pytest", "hypothesis")
+    shutil.copytree(CHECKOUT / "tests", environment.work / "tests")
+    chosen = ["imaging/test_files", "imaging/test_formats", "inference/test_results", "data/test_lmdb"]
+    print(" ", environment.run("python", "-m", "pytest", "-q", *(f"tests/{x}.py" for x in chosen)).splitlines()[-1])
+
+
 def check_without_training(environment: Environment) -> None:
     print(" ", environment.run("python", "-c", WITHOUT_TRAINING).strip())
+    environment.run("atdsr", "--help")
+    environment.run("atdsr", "restore", "--help")
+    environment.run("atdsr", "restore", "photos", "--scale", "1.2", "--format", "jpg", "-o", "bundled")
+    environment.run("atdsr", "compare", "photos", "-o", "comparison", "--gt", "photos")
+    assert "options/train/tiny/akdt.yml" in environment.run("atdsr", "recipes")
     environment.run("atdsr", "info", "random.pth")
     environment.run("atdsr", "prepare", "photos", "-o", "set", "--scale", "2", "--format", "folder")
     environment.run("atdsr", "restore", "photos", "-m", "random.pth", "-o", "restored")
@@ -88,6 +111,9 @@ def check_without_training(environment: Environment) -> None:
 
 
 def check_training(environment: Environment) -> None:
+    environment.run("atdsr", "doctor")
+    own_data = [f"datasets:{phase}:dataroot_gt=photos" for phase in ("train", "val")]
+    environment.run("atdsr", "train", "-opt", "options/train/bundled/photo_x4_stage1.yml", "--check", "--force_yml", *own_data)
     short = ["-opt", "run.yml", "--force_yml", "logger:print_freq=1"]
     environment.run("python", "-m", "basicsr.train", *short, "train:total_iter=10")
     environment.run("atdsr", "train", "--auto_resume", *short, "train:total_iter=20")
@@ -121,7 +147,9 @@ def main() -> None:
     parser.add_argument("source", choices=["wheel", "git"])
     parser.add_argument("--python", default=sys.executable, help="the interpreter to install under")
     parser.add_argument("--also", nargs="*", default=[], help="further requirements, such as an older torch")
+    parser.add_argument("--lowest", action="store_true", help="take every dependency at its lower bound")
     args = parser.parse_args()
+    args.also += lowest_versions(but=args.also) if args.lowest else []
     os.environ.pop("PYTHONPATH", None)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -137,6 +165,8 @@ def main() -> None:
             message = environment.run("atdsr", "train", "-opt", "run.yml", status=1)
             assert message.startswith("error: training and testing need BasicSR"), message
             print(" ", message.strip())
+        if args.lowest:
+            check_by_tests(environment)
         environment.run("pip", "uninstall", "--yes", "atdsr")
         assert not list(environment.packages.glob("atdsr*")), "the import hook was left behind"
     print("passed")

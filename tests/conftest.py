@@ -1,5 +1,8 @@
 import os
+import sys
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -48,3 +51,41 @@ def no_inodes(monkeypatch):
         return os.stat_result((status[0], 0, *status[2:]))
 
     monkeypatch.setattr(Path, "stat", stat)
+
+
+@pytest.fixture
+def own_registries(monkeypatch):
+    """What `--import` adds is gone after the test."""
+    from atdsr.imaging.degradations import STEPS
+    from atdsr.plugin.registries import REGISTRIES
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with ExitStack() as stack:
+        for table in (STEPS, *(registry._obj_map for registry in REGISTRIES.values())):
+            stack.enter_context(mock.patch.dict(table))
+        yield
+    sys.modules.pop("mine", None)
+
+
+@pytest.fixture(scope="session")
+def vgg_folder(tmp_path_factory):
+    import torch
+    from safetensors.torch import save_file
+    from torchvision.models import vgg
+
+    folder = tmp_path_factory.mktemp("weights")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        features = vgg.make_layers(vgg.cfgs["D"])
+        for weight in features.parameters():
+            if weight.ndim == 4:
+                torch.nn.init.kaiming_normal_(weight)
+    save_file(features.state_dict(prefix="features."), folder / "vgg16.safetensors")
+    return folder
+
+
+@pytest.fixture
+def random_vgg(vgg_folder, monkeypatch):
+    """Stands in for the pretrained weights, so that no test downloads them."""
+    monkeypatch.setenv("ATDSR_WEIGHTS", str(vgg_folder))
+    return vgg_folder / "vgg16.safetensors"

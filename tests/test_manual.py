@@ -29,6 +29,7 @@ RUN_ELSEWHERE = re.compile(
 )
 # These need the papers' training sets, or a full-size network trained on them.
 TOO_LARGE = {"datasets/README.md", "docs/reproduce.md"}
+EXTENDING = ROOT / "docs" / "extending.md"
 NO_WORKERS = "datasets:train:num_worker_per_gpu=0"
 
 
@@ -47,7 +48,9 @@ def examples(page):
                     yield "sh", line
 
 
-RUNNABLE = [page for page in PAGES if name_of(page) not in TOO_LARGE and any(examples(page))]
+RUNNABLE = [
+    page for page in PAGES if name_of(page) not in TOO_LARGE and page != EXTENDING and any(examples(page))
+]
 
 
 @pytest.fixture
@@ -70,7 +73,12 @@ def project(tmp_path, monkeypatch):
 def shortened(path):
     stages = load_options(path, check_paths=False)["datasets"]["train"]["iters"]
     batch = ["iters=[1, 1]", "mini_batch_sizes=[1, 1]"] if stages else ["batch_size_per_gpu=1"]
-    return ["train:total_iter=2", NO_WORKERS, *(f"datasets:train:{setting}" for setting in batch)]
+    return [
+        "train:total_iter=2",
+        "logger:print_freq=1",
+        NO_WORKERS,
+        *(f"datasets:train:{setting}" for setting in batch),
+    ]
 
 
 def run_command(line):
@@ -84,7 +92,7 @@ def run_command(line):
         split = rest.index("--force_yml") if "--force_yml" in rest else len(rest)
         run(job, path, *rest[split + 1 :], *(shortened(path) if job == "train" else ()), flags=rest[:split])
         return
-    words, saved_as = (words[:-2], words[-1]) if words[-2] == ">" else (words, None)
+    words, saved_as = (words[:-2], words[-1]) if words[-2:-1] == [">"] else (words, None)
     result = CliRunner().invoke(app, words, catch_exceptions=False)
     assert result.exit_code == 0, f"{line}\n{result.output}"
     if saved_as:
@@ -101,6 +109,17 @@ def test_the_examples_run(page):
             exec(compile(text, name_of(page), "exec"), {})
         else:
             run_command(text)
+
+
+@pytest.mark.usefixtures("project", "own_registries")
+def test_the_extensions_train_and_restore():
+    Path("mine.py").write_text("\n".join(text for kind, text in examples(EXTENDING) if kind == "python"))
+    for line in (text for kind, text in examples(EXTENDING) if kind == "sh"):
+        run_command(line)
+    logs = "".join(path.read_text() for path in Path("experiments").rglob("*.log"))
+    assert all(
+        word in logs for word in ("Network: LeakyATD", "Network: TwoConvs", "l_edge", "banding", "l_drift")
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -29,7 +29,7 @@ _DESCRIPTIVE = {
 }
 _DESCRIPTIVE |= {Tag.HostComputer, Tag.DocumentName, Tag.PageName, Tag.Rating, Tag.RatingPercent}
 _DESCRIPTIVE |= {Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject}
-# A maker's note holds previews, positions in the old file, and at times the place. The last two are in pixels.
+# A maker's note holds previews, old offsets and at times the place. The last two are positions in pixels.
 _STALE_EXIF = {Tag.MakerNote, IFD.Interop, Tag.SubjectLocation, 0x9214}
 _STALE_XMP = re.compile(
     r"(tiff:(Orientation|ImageWidth|ImageLength|.Resolution)|exif:Pixel.Dimension|xmp:Thumbnails"

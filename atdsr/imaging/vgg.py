@@ -10,7 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from atdsr.archs.parts import to_pixels, to_planes
 from atdsr.errors import AtdsrError
+from atdsr.fast.ops import convolve_3x3
 
 FOLDER_VARIABLE = "ATDSR_WEIGHTS"
 _REPOSITORY, _REMOTE_NAME, _LOCAL_NAME = "timm/vgg16.tv_in1k", "model.safetensors", "vgg16.safetensors"
@@ -67,5 +69,5 @@ class VGG16(nn.Module):
             x = pool(x) if index else x
             for number in stage:
                 weight, bias = (self.get_buffer(f"{number}_{part}") for part in ("weight", "bias"))
-                x = F.relu_(F.conv2d(x.to(weight.dtype), weight, bias, padding=1))
+                x = F.relu(to_planes(convolve_3x3(to_pixels(x).to(weight.dtype).contiguous(), weight, bias)))
             yield x

@@ -1,6 +1,8 @@
 import os
 
+import numpy as np
 import pytest
+from atdsr.data.sources import open_source
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +11,10 @@ from torch.utils.data import DataLoader
 
 from atdsr.data import BicubicDataset, PairedDataset
 from atdsr.data.lmdb_format import escape_key, unescape_key
+from atdsr.data.plan import Settings, make_plan
+from atdsr.data.prepare import build
 from atdsr.errors import AtdsrError
+from atdsr.imaging.files import write_image
 from atdsr.imaging.resize import shrink
 from tests.data.helpers import levels, run
 from tests.imaging.samples import noise, photo, save
@@ -122,3 +127,12 @@ def test_a_half_copied_database_is_named(tmp_path, share):
     os.truncate(data, int(share * data.stat().st_size))
     with pytest.raises(AtdsrError, match=r"gt\.lmdb"):
         BicubicDataset({"dataroot_gt": str(data.parent)})
+
+
+def test_without_inode_numbers_two_databases_do_not_share_a_handle(tmp_path, no_inodes):
+    write_image(tmp_path / "in" / "a.png", np.zeros((8, 8, 3), np.uint8))
+    build(
+        make_plan(tmp_path / "in", None, Settings(2, None, None, "lmdb", False, False)), tmp_path / "set", 1
+    )
+    gt, lq = (open_source(tmp_path / "set" / name) for name in ("gt.lmdb", "lq.lmdb"))
+    assert (len(gt.read("a.png")), len(lq.read("a.png"))) == (8, 4)

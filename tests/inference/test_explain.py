@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from atdsr.archs import recording
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import to_float
 from atdsr.inference.drawing import draw
@@ -23,13 +22,16 @@ def test_every_network_is_drawn_on_the_images_own_pixels(kind, image):
 
 def test_the_maps_are_those_of_the_chosen_layer_and_token():
     net, image = small("u_tpami"), noise(13, 22, 3)
-    with recording(net) as records, torch.no_grad():
+    readings = []  # at half the size
+    attention = net.get_submodule("encoders.1.block.layers.0.attn_atd")
+    with attention.register_forward_hook(lambda *call: readings.append(call[2])), torch.no_grad():
         net(torch.from_numpy(to_float(image)).permute(2, 0, 1)[None])
-    record = records["encoders.1.block.layers.0.attn_atd"]  # at half the size
     explanation = explain(net, image, layer=2, tokens=[4])
     (values,) = explanation.heat_maps.values()
-    np.testing.assert_allclose(values[::2, ::2], record["similarity"][0, :7, :11, 4], atol=1e-6)
-    np.testing.assert_array_equal(explanation.categories[::2, ::2], record["category"][0, :7, :11])
+    np.testing.assert_allclose(values[::2, ::2], readings[0].similarity[0, :7, :11, 4], atol=1e-6)
+    np.testing.assert_array_equal(
+        explanation.categories[::2, ::2], readings[0].weights.argmax(-1)[0, :7, :11]
+    )
 
 
 def test_dilation_shares_are_the_learned_ones():

@@ -76,12 +76,11 @@ def test_stripping_leaves_only_the_colours(net, format):
 
 
 def test_a_tag_of_the_wrong_type_costs_only_itself(net):
-    entries = struct.pack("<HHII", Tag.Rating, 2, 2, ord("x")) + struct.pack(
-        "<HHI4s", Tag.Copyright, 2, 4, b"CC0"
-    )
-    save(Path("a.jpg"), photo(8, 8), exif=b"Exif\0\0II*\0\x08\0\0\0\x02\0" + entries + bytes(4))
+    entries = struct.pack("<HHII", IFD.Exif, 4, 1, 38) + struct.pack("<HHI4s", Tag.Copyright, 2, 4, b"CC0")
+    own = struct.pack("<HHHI4sI", 1, Tag.ExposureTime, 2, 4, b"1/9", 0)
+    save(Path("a.jpg"), photo(8, 8), exif=b"Exif\0\0II*\0\x08\0\0\0\x02\0" + entries + bytes(4) + own)
     atdsr.restore(net, "a.jpg", "b.jpg")
-    assert read_image("b.jpg").metadata.exif == {Tag.Copyright: "CC0"}
+    assert read_image("b.jpg").metadata.exif[Tag.Copyright] == "CC0"
 
 
 def test_png_text_is_kept_and_its_loss_is_said(net, caplog):

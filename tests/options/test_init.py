@@ -80,3 +80,17 @@ def test_fine_tuning_takes_its_network_from_the_checkpoint(scale, strict):
 def test_refusals(arguments, message):
     with pytest.raises(AtdsrError, match=message):
         init(*arguments.split())
+
+
+@pytest.mark.usefixtures("random_vgg")
+def test_photo_has_two_stages_that_train_in_turn():
+    path = init("--task", "photo", "--data", "gt", "--val", "gt", "--preset", "atd_tiny", "--scale", "2")
+    for stage in (path, "my_photo_x2_gan.yml"):
+        run("train", stage, *SHORT, "datasets:train:gt_size=16")
+    assert "lpips: " in log_text("experiments/my_photo_x2_gan").partition("Start training")[2]
+    assert Path("experiments/my_photo_x2_gan/models/net_d_latest.pth").exists()
+
+
+def test_the_file_says_whether_spandrel_can_run_its_network():
+    assert "can run this network" in Path(init("--task", "photo", "--data", "gt")).read_text()
+    assert "cannot run this network" in Path(init("--task", "sr", "--data", "gt")).read_text()

@@ -23,3 +23,5 @@ train:
   total_iter: 8000
   optim_g: {lr: [8e-3, 1e-3]}
   scheduler: {type: CosineAnnealingRestartLR, periods: [8000], eta_min: 2e-4}
+val:
+  val_freq: 4000
