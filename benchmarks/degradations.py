@@ -1,6 +1,6 @@
-"""Samples a second of Real-ESRGAN's degradations, from BasicSR and from us: `python -m benchmarks.degradations`.
+"""Real-ESRGAN's degradations, from BasicSR and from us: `python -m benchmarks.degradations`.
 
-Both run on one CPU thread, at x4, with 256-pixel patches and the same settings. BasicSR's are meant for a GPU.
+Both run on one CPU thread, at x4, with the same 256-pixel patches and settings. BasicSR's are made for a GPU.
 """
 
 import tempfile
@@ -27,7 +27,13 @@ def main() -> None:
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     keys = RealESRGAN(type="real_esrgan").model_dump(mode="json") | {"scale": 4, "gt_size": 256}
-    keys |= {"blur_kernel_size": 21, "blur_kernel_size2": 21, "use_hflip": True, "use_rot": False, "gt_usm": False}
+    keys |= {
+        "blur_kernel_size": 21,
+        "blur_kernel_size2": 21,
+        "use_hflip": True,
+        "use_rot": False,
+        "gt_usm": False,
+    }
     with tempfile.TemporaryDirectory() as folder:
         for number in range(IMAGES):
             write_image(Path(folder, f"{number}.png"), photograph(400, 400, number))
@@ -47,7 +53,7 @@ def main() -> None:
                 realesrnet_model.RealESRNetModel.feed_data(model, batch)
 
         seconds = median_seconds([by_basicsr, lambda: [ours.sample(n, 256, rng) for n in range(IMAGES)]], 3)
-    print(f"BasicSR {IMAGES / seconds[0]:.1f}/s, ours {IMAGES / seconds[1]:.1f}/s: {seconds[0] / seconds[1]:.1f}x")
+    print(f"BasicSR {IMAGES / seconds[0]:.1f} samples/s, ours {IMAGES / seconds[1]:.1f}")
 
 
 if __name__ == "__main__":

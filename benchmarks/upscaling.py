@@ -1,4 +1,4 @@
-"""`atdsr restore --scale 4` on web-sized JPEGs and a large photograph: the time outside the network, and a peer.
+"""`atdsr restore --scale 4` on JPEGs and a large photograph: the time outside the network, and a peer.
 
     python -m benchmarks.upscaling [--peer realesr-general-x4v3.safetensors] [--images 200] [--megapixels 12]
 
@@ -44,7 +44,9 @@ def restore(name: str, inputs: Path, flags: list[str]) -> float:
     with tempfile.TemporaryDirectory() as output:
         seconds, text = run("-c", _MEASURED, "restore", inputs, "-o", output, *flags)
     inside, peak = map(float, text.split()[-2:])
-    print(f"| {name} | {seconds:.1f} s | {1 - inside / seconds:.1%} | {peak * 1024 / 1e9:.2f} GB |", flush=True)
+    print(
+        f"| {name} | {seconds:.1f} s | {1 - inside / seconds:.1%} | {peak * 1024 / 1e9:.2f} GB |", flush=True
+    )
     return seconds
 
 
@@ -53,13 +55,17 @@ def web_folder(folder: Path, count: int) -> Path:
     rng, mosaic = np.random.default_rng(0), photograph(1200, 1200, 0)
     for number in range(count):
         (height, width), (top, left) = rng.integers((200, 250), (400, 550)), rng.integers(600, size=2)
-        Image.fromarray(mosaic[top : top + height, left : left + width]).save(folder / f"{number}.jpg", quality=80)
+        Image.fromarray(mosaic[top : top + height, left : left + width]).save(
+            folder / f"{number}.jpg", quality=80
+        )
     return folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--peer", type=Path, help="weights for spandrel, to time beside ours on 12 of the JPEGs")
+    parser.add_argument(
+        "--peer", type=Path, help="weights for spandrel, to time beside ours on 12 of the JPEGs"
+    )
     parser.add_argument("--images", type=int, default=200)
     parser.add_argument("--megapixels", type=float, default=12)
     parser.add_argument("--flags", default="--scale 4", help="for `atdsr restore`, such as a chain")
@@ -71,7 +77,10 @@ def main() -> None:
             few = web_folder(Path(name, "few"), 12)
             ours = restore("12 JPEGs", few, flags)
             theirs, _ = run("-m", "benchmarks.spandrel_loop", arguments.peer, few, Path(name, "theirs"))
-            print(f"| the same by the peer; ours takes {ours / theirs:.2f} of that | {theirs:.1f} s | | |", flush=True)
+            print(
+                f"| the same by the peer; ours takes {ours / theirs:.2f} of that | {theirs:.1f} s | | |",
+                flush=True,
+            )
         if arguments.images:
             restore(f"{arguments.images} JPEGs", web_folder(Path(name, "web"), arguments.images), flags)
         if height := round(math.sqrt(arguments.megapixels * 1e6 * 3 / 4)):

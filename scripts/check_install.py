@@ -92,7 +92,10 @@ def check_by_tests(environment: Environment) -> None:
     environment.run("pip", "install", "pytest", "hypothesis")
     shutil.copytree(CHECKOUT / "tests", environment.work / "tests")
     chosen = ["imaging/test_files", "imaging/test_formats", "inference/test_results", "data/test_lmdb"]
-    print(" ", environment.run("python", "-m", "pytest", "-q", *(f"tests/{x}.py" for x in chosen)).splitlines()[-1])
+    print(
+        " ",
+        environment.run("python", "-m", "pytest", "-q", *(f"tests/{x}.py" for x in chosen)).splitlines()[-1],
+    )
 
 
 def check_without_training(environment: Environment) -> None:
@@ -113,7 +116,15 @@ def check_without_training(environment: Environment) -> None:
 def check_training(environment: Environment) -> None:
     environment.run("atdsr", "doctor")
     own_data = [f"datasets:{phase}:dataroot_gt=photos" for phase in ("train", "val")]
-    environment.run("atdsr", "train", "-opt", "options/train/bundled/photo_x4_stage1.yml", "--check", "--force_yml", *own_data)
+    environment.run(
+        "atdsr",
+        "train",
+        "-opt",
+        "options/train/bundled/photo_x4_stage1.yml",
+        "--check",
+        "--force_yml",
+        *own_data,
+    )
     short = ["-opt", "run.yml", "--force_yml", "logger:print_freq=1"]
     environment.run("python", "-m", "basicsr.train", *short, "train:total_iter=10")
     environment.run("atdsr", "train", "--auto_resume", *short, "train:total_iter=20")

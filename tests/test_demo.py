@@ -14,3 +14,4 @@ def test_a_short_demo_beats_both_baselines(tmp_path, monkeypatch):
     assert all(float(ours) > float(baseline) for ours, baseline in scores)
     pictures = re.findall(r"before and after: (.+)", result.stdout)
     assert [read_image(path).pixels.ndim for path in pictures] == [3, 3]
+    assert (tmp_path / result.stdout.split()[-4]).read_text("utf-8").count("demo_akdt/visualization") == 2

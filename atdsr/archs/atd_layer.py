@@ -186,7 +186,7 @@ class ATDLayer(Layer):
 
     def forward(self, x: Tensor, dictionary: Tensor) -> tuple[Tensor, Tensor]:
         if self.td is not None:
-            dictionary = self.td[None]
+            dictionary = self.td[None].clone()
         y = self.norm1(x)
         qkv = self.wqkv(y)
         x = x + self.attn_win(qkv)
@@ -224,7 +224,8 @@ class ATDBlock(nn.Module):
         self.td = _new_dictionary(config) if config.dictionary == "adaptive" else None
 
     def forward(self, x: Tensor) -> Tensor:
-        dictionary = x.new_zeros(1, 0, x.shape[-1]) if self.td is None else self.td[None]
+        # A copy, since without gradients PyTorch's operation counter fails on a view of a weight.
+        dictionary = x.new_zeros(1, 0, x.shape[-1]) if self.td is None else self.td[None].clone()
         for layer in self.layers:
             x, dictionary = run(layer, x, dictionary, recompute=self.config.use_checkpoint)
         return x

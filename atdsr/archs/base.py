@@ -12,7 +12,7 @@ from atdsr.errors import AtdsrError
 class Restorer(nn.Module):
     """Takes batch x channels x height x width images in 0..1, of any size, and returns them restored."""
 
-    config: Any  # has `type`, `scale`, `in_channels` and `size_multiple`
+    config: Any  # has `type`, `scale`, `in_channels`, `size_multiple` and `margin`
     repeats_edge: ClassVar[bool] = True
     built_from: dict[str, Any] | None = None  # the `network_g` of a class that is not ours
     like_weights: Tensor
@@ -36,8 +36,10 @@ class Restorer(nn.Module):
                 f"{config.type} takes floats of shape batch x {config.in_channels} x height x width, "
                 f"not {image.dtype} of shape {tuple(image.shape)}"
             )
-        result = self.restore_padded(mirror_pad(image, config.size_multiple, repeat_edge=self.repeats_edge))
-        result = result[:, :, : image.shape[2] * config.scale, : image.shape[3] * config.scale]
+        margin, scale = 0 if self.training else config.margin, config.scale
+        padded = mirror_pad(image, config.size_multiple, repeat_edge=self.repeats_edge, margin=margin)
+        result = self.restore_padded(padded)[:, :, margin * scale :, margin * scale :]
+        result = result[:, :, : image.shape[2] * scale, : image.shape[3] * scale]
         return result.to(image.dtype).contiguous()
 
     def network_g(self) -> dict[str, Any]:
@@ -59,12 +61,14 @@ def run(layer: nn.Module, *inputs: Any, recompute: bool) -> Any:
     return checkpoint(layer, *inputs, use_reentrant=False) if recompute and layer.training else layer(*inputs)
 
 
-def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool) -> Tensor:
-    """Extend a batch x channels x height x width image down and right, mirroring as often as needed."""
+def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool, margin: int = 0) -> Tensor:
+    """Extend a batch x channels x height x width image by `margin`, and further down and right, by mirroring."""
     for axis in (2, 3):
         size = image.shape[axis]
-        position = torch.arange((size + multiple - 1) // multiple * multiple, device=image.device)
+        position = torch.arange(
+            (size + 2 * margin + multiple - 1) // multiple * multiple, device=image.device
+        )
         turn = position.new_zeros(()) + (2 * size - 1 if repeat_edge else 2 * size - 2)
-        position = position % (turn + 1 if repeat_edge else turn.clamp(min=1))
+        position = (position - margin) % (turn + 1 if repeat_edge else turn.clamp(min=1))
         image = image.index_select(axis, torch.minimum(position, turn - position))
     return image

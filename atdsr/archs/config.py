@@ -28,6 +28,12 @@ class Config:
         "default", "`identity` starts the network as plain interpolation, which shortens small runs."
     )
 
+    margin: int = setting(
+        0,
+        "Outside training, mirror this many pixels around the image, so that its border is no edge.",
+        minimum=0,
+    )
+
     def __post_init__(self) -> None:
         for item in fields(self):
             value, minimum = getattr(self, item.name), item.metadata.get("minimum", -math.inf)

@@ -21,6 +21,7 @@ class Measured:
     scale: int
     in_channels: int
     size_multiple: int
+    margin: int = 0
 
 
 class Padded(Restorer):
@@ -28,7 +29,7 @@ class Padded(Restorer):
 
     def __init__(self, net: nn.Module, settings: dict[str, Any]) -> None:
         super().__init__()
-        self.net, self.config = net, _measure(net.eval(), settings)
+        self.net, self.config = net, measure(net.eval(), settings)
 
     def restore_padded(self, image: Tensor) -> Tensor:
         return self.net(image.to(self.like_weights.dtype))
@@ -64,7 +65,7 @@ def _build_registered(settings: dict[str, Any]) -> nn.Module:
         raise AtdsrError(f"its settings do not fit the registered {name}: {error}") from error
 
 
-def _measure(net: nn.Module, settings: dict[str, Any]) -> Measured:
+def measure(net: nn.Module, settings: dict[str, Any]) -> Measured:
     """Try the sizes that networks ask for, least demanding first."""
     window = settings.get("window_size")
     units = {1, window} if isinstance(window, int) and 0 < window <= 64 else {1}
@@ -72,7 +73,7 @@ def _measure(net: nn.Module, settings: dict[str, Any]) -> Measured:
     for channels, multiple in product((3, 1), multiples):
         # Odd numbers of it, so that no larger multiple would pass.
         height = multiple * (16 // multiple | 1)
-        image = torch.zeros(1, channels, height, height + 2 * multiple)
+        image = next(net.parameters(), torch.zeros(())).new_zeros(1, channels, height, height + 2 * multiple)
         try:
             with torch.no_grad():
                 shape = net(image).shape

@@ -22,6 +22,8 @@ def _obstacle(config: object) -> str | None:
     """Why even an exported file will not do."""
     if not isinstance(config, ATDConfig) or config.edition != "cvpr":
         return "of our networks it knows only ATD in edition cvpr"
+    if config.margin:
+        return "it mirrors no margin"
     if config.depths[0] == 1:
         return "it needs two layers in the first block"
     if config.category_size != (assumed := published_category_size(config.embed_dim, config.upsampler)):

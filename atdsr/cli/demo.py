@@ -9,7 +9,7 @@ def demo(
     steps: Annotated[int | None, typer.Option(min=1, help="Train each network for this many steps.")] = None,
 ) -> None:
     """Train a tiny ATD and a tiny AKDT on bundled photographs, and test them on others."""
-    from atdsr.demo import run_demo
+    from atdsr.demo import PAGE, run_demo
 
     results = run_demo(steps)
     print("\nPSNR on photographs that the networks did not train on:")
@@ -18,3 +18,4 @@ def demo(
             f"  {result.task}: {result.psnr:.2f} dB, against {result.baseline_psnr:.2f} dB "
             f"for {result.baseline} ({result.convention})\n    before and after: {result.pictures}"
         )
+    print(f"To look closely, open {PAGE} in a browser.")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from atdsr.allocator import reuse_freed_memory
-from atdsr.cli import data, demo, doctor, init, models, restore, runs
+from atdsr.cli import compare, data, demo, doctor, init, models, restore, runs
 from atdsr.errors import AtdsrError
 from atdsr.imports import IMPORT_HELP, import_all
 
@@ -44,6 +44,7 @@ for _command in (
     data.prepare,
     runs.samples,
     data.score,
+    compare.compare,
     models.info,
     models.explain,
     models.export,

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from atdsr.cli.models import Overrides, Overwrite, ParamKey, open_with
+from atdsr.cli.models import Overrides, Overwrite, ParamKey, check_output, open_with
 from atdsr.errors import AtdsrError
 
 
@@ -56,6 +56,9 @@ def restore(
     input_bits: Annotated[
         int | None, Option(help="How many bits 16-bit files really use, such as 12.")
     ] = None,
+    page: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a before and after page.")
+    ] = None,
     overwrite: Overwrite = False,
     skip_existing: Annotated[
         bool, Option("--skip-existing", help="Leave out images that have their result, to continue a run.")
@@ -84,6 +87,10 @@ def restore(
         raise AtdsrError("--overwrite and --skip-existing contradict each other")
     if (overrides or param_key) and not models:
         raise AtdsrError("--set and --param-key need a model (-m)")
+    if page:
+        if page.suffix.lower() != ".html":
+            raise AtdsrError(f"--page: {page} does not end in .html")
+        check_output(page, overwrite)
     with _importing():
         from atdsr.inference.chain import Chain, Link, Settings
         from atdsr.inference.devices import choose_device
@@ -110,4 +117,9 @@ def restore(
     for note in outcome.notes():
         typer.echo(note, err=True)
     typer.echo(outcome.summary(output))
+    if page and outcome.written:
+        from atdsr.evaluation.comparing import write_restoration_page
+
+        write_restoration_page(page, outcome.written)
+        typer.echo(f"Open {page} in a browser.")
     outcome.raise_for_failures()

@@ -7,9 +7,14 @@ from typing import NamedTuple
 
 from skimage import data
 
+import atdsr.data
+from atdsr.evaluation.comparing import write_restoration_page
+from atdsr.evaluation.entries import stored_options
+from atdsr.imaging.color import quantize, to_picture
 from atdsr.imaging.files import write_image
 from atdsr.plugin import launch
 
+PAGE = Path("results", "demo.html")
 _PHOTOS = {
     "train": ("astronaut", "brick", "camera", "coins", "gravel", "immunohistochemistry", "rocket"),
     "test": ("chelsea", "coffee"),
@@ -33,7 +38,7 @@ def run_demo(steps: int | None = None) -> list[Result]:
         for name in names:
             write_image(Path("datasets", "demo", split, f"{name}.png"), getattr(data, name)())
     overrides = ["--force_yml", f"train:total_iter={steps}", f"train:scheduler:periods=[{steps}]"]
-    results = []
+    results, pictures = [], {}
     for network, (task, baseline) in _RUNS.items():
         training, testing = (Path(__file__).with_name(f"{job}_{network}.yml") for job in ("train", "test"))
         launch.train(["-opt", str(training), *(overrides if steps else ())])
@@ -42,7 +47,21 @@ def run_demo(steps: int | None = None) -> list[Result]:
         with (folder / "photos.csv").open(newline="", encoding="utf-8") as file:
             rows = list(csv.DictReader(file))
         ours, before = (fmean(float(row[column]) for row in rows) for column in ("psnr", "input_psnr"))
+        pictures |= _inputs_and_results(folder)
         results.append(
             Result(task, ours, baseline, before, rows[0]["psnr_convention"], folder / "photos.png")
         )
+    write_restoration_page(PAGE, pictures)
     return results
+
+
+def _inputs_and_results(folder: Path) -> dict[Path, Path]:
+    """A test makes its inputs as it goes, so they are saved here."""
+    options = stored_options(folder) or {}
+    block = options["datasets"]["test"] | {"phase": "test", "scale": options["scale"]}
+    dataset, pairs = getattr(atdsr.data, block["type"])(block), {}
+    for sample in map(dataset.__getitem__, range(len(dataset))):
+        path = folder / "inputs" / f"{sample['name']}.png"
+        write_image(path, quantize(to_picture(sample["lq"].numpy(), block)))
+        pairs[path] = folder / "visualization" / "photos" / f"{sample['name']}_{options['name']}.png"
+    return pairs

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from atdsr.errors import AtdsrError
 from atdsr.files import atomic_write
 from atdsr.imaging.color import drop_alpha, to_channels, to_uint8
 from atdsr.imaging.files import write_image
@@ -65,16 +66,43 @@ def write_csv(path: str | Path, report: SetReport) -> None:
     text = io.StringIO()
     writer = csv.writer(text)
     header = ["image", *metrics, *(f"input_{metric}" for metric in inputs), "tiled"]
-    writer.writerow(map(_as_text, [*header, *(f"{metric}_convention" for metric in metrics)]))
+    writer.writerow(map(as_text, [*header, *(f"{metric}_convention" for metric in metrics)]))
     for image in report.images:
         scores = [
             *(image.scores[metric] for metric in metrics),
             *(image.input_scores[metric] for metric in inputs),
         ]
         numbers = [f"{score:.6f}" for score in scores]
-        writer.writerow([_as_text(image.name), *numbers, int(image.tiled), *report.conventions.values()])
+        writer.writerow([as_text(image.name), *numbers, int(image.tiled), *report.conventions.values()])
     with atomic_write(path) as file:
         file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def read_csv(path: Path, name: str) -> SetReport:
+    """The results' scores, of a file from `write_csv`."""
+    try:
+        rows = list(csv.DictReader(io.StringIO(path.read_text("utf-8-sig"), newline="")))
+        conventions = {
+            key.removesuffix("_convention"): rows[0][key] for key in rows[0] if key.endswith("_convention")
+        }
+        images = [
+            ImageScore(
+                re.sub(r"^'(?=[=+@\s-])", "", row["image"]), {key: float(row[key]) for key in conventions}
+            )
+            for row in rows
+        ]
+    except (csv.Error, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise AtdsrError(f"{path}: is not a table of scores as atdsr writes them") from error
+    return SetReport(name, conventions, images)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header. Columns with nothing below it are left out."""
+    columns = [list(column) for column in zip(*rows, strict=True) if any(column[1:])]
+    for column in columns:
+        width = max(3, *map(len, column))
+        column[:] = [cell.ljust(width) for cell in (column[0], "-" * width, *column[1:])]
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
 
 def summary_table(reports: Sequence[SetReport]) -> str:
@@ -96,11 +124,7 @@ def summary_table(reports: Sequence[SetReport]) -> str:
             ]
             remarks = [report.conventions[metric], "; ".join(filter(None, notes))]
             rows.append([report.name, str(len(report.images)), metric, *figures, *remarks])
-    columns = [[_as_cell(cell) for cell in column] for column in zip(*rows, strict=True) if any(column[1:])]
-    for column in columns:
-        width = max(3, *map(len, column))
-        column[:] = [cell.ljust(width) for cell in (column[0], "-" * width, *column[1:])]
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+    return markdown_table([[as_cell(cell) for cell in row] for row in rows])
 
 
 def as_json_text(report: SetReport) -> str:
@@ -122,21 +146,20 @@ def sheet_row(name: str, lq: np.ndarray, result: np.ndarray, gt: np.ndarray | No
     if height > len(images[0]):
         images[0] = enlarge(images[0], height // len(images[0]))
     side = min(_CELL // _ZOOM, height, width)
-    top, left = _most_changed_corner(images[0], images[1], side)
+    top, left = busiest_corner(to_channels(cv2.absdiff(images[0], images[1]), 1), side)
     factor = _CELL / max(height, width)
     frame = [round(edge * factor) for edge in (left, top, left + side, top + side)]
-    cells = [Image.fromarray(_resized(image, factor)) for image in images]
+    cells = [Image.fromarray(zoomed(image, factor)) for image in images]
     for cell in cells:
         ImageDraw.Draw(cell).rectangle((frame[0], frame[1], frame[2], frame[3]), outline=_FRAME)
     cells += [
-        Image.fromarray(_resized(image[top : top + side, left : left + side], _CELL / side))
-        for image in images
+        Image.fromarray(zoomed(image[top : top + side, left : left + side], _CELL / side)) for image in images
     ]
 
     row = Image.new("RGB", (len(cells) * (_CELL + _GAP) + _GAP, _CAPTION + _CELL + _GAP), _PAPER)
     draw, font = ImageDraw.Draw(row), ImageFont.load_default(14)
     captions = [
-        f"input: {_as_line(name)[-26:]}",
+        f"input: {as_line(name)[-26:]}",
         *list(panels)[1:],
         *(f"{panel}, zoomed" for panel in panels),
     ]
@@ -151,27 +174,27 @@ def write_sheet(path: str | Path, rows: Sequence[np.ndarray]) -> None:
     write_image(path, np.concatenate(rows))
 
 
-def _most_changed_corner(before: np.ndarray, after: np.ndarray, side: int) -> tuple[int, int]:
-    change = to_channels(cv2.absdiff(before, after), 1)
+def busiest_corner(change: np.ndarray, side: int) -> tuple[int, int]:
+    """The top and left of the square in which a map's sum is largest."""
     totals = cv2.boxFilter(change, cv2.CV_32F, (side, side), anchor=(0, 0))
     inside = totals[: totals.shape[0] - side + 1, : totals.shape[1] - side + 1]
     top, left = divmod(int(inside.argmax()), inside.shape[1])
     return top, left
 
 
-def _resized(image: np.ndarray, factor: float) -> np.ndarray:
+def zoomed(image: np.ndarray, factor: float) -> np.ndarray:
     size = (max(1, round(image.shape[1] * factor)), max(1, round(image.shape[0] * factor)))
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_NEAREST)
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else cell
 
 
-def _as_line(text: str) -> str:
+def as_line(text: str) -> str:
     return " ".join(text.encode(errors="replace").decode().split())
 
 
-def _as_cell(text: str) -> str:
-    return _as_line(text).replace("|", "\\|").replace("<", "\\<").replace("[", "\\[")
+def as_cell(text: str) -> str:
+    return as_line(text).replace("|", "\\|").replace("<", "\\<").replace("[", "\\[")

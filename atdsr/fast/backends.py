@@ -65,7 +65,9 @@ def _give_up(backend: str, error: BaseException) -> None:
 
 def _by_kernel(name: str, arguments: tuple[Any, ...]) -> Any:
     # A dispatch mode would not see into a kernel, and its tensors may have no memory.
-    backend = None if is_in_torch_dispatch_mode() else name_for(arguments[0].device)
+    if is_in_torch_dispatch_mode() or arguments[0].dtype == torch.float64:
+        return None
+    backend = name_for(arguments[0].device)
     kernel = backend and backend not in _broken and _kernels(backend).get(name)
     if not (backend and kernel):
         return None

@@ -8,10 +8,8 @@ from atdsr.checkpoints import open_model, spandrel
 from atdsr.checkpoints.detection import describe, spelt_out
 from atdsr.checkpoints.registered import build_any
 from atdsr.errors import AtdsrError
-from atdsr.networks.counting import count_macs
+from atdsr.networks.counting import MACS_SIDE, cost_of
 from atdsr.options.files import read_options
-
-MACS_SIDE = 256
 
 
 def facts_of(name: str, param_key: str | None, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -38,12 +36,6 @@ def _network_block(path: str) -> dict[str, Any]:
     if not isinstance(block, dict) or "type" not in block:
         raise AtdsrError(f"{path}: has no network_g with a type")
     return {"upscale": values["scale"]} | block if block["type"] == "ATD" and values.get("scale") else block
-
-
-def cost_of(net: archs.Restorer) -> tuple[int, int | None]:
-    """Parameters, and multiply-adds on an input of `MACS_SIDE` squared."""
-    macs = count_macs(net, net.config.in_channels, MACS_SIDE, MACS_SIDE)
-    return sum(parameter.numel() for parameter in net.parameters()), macs
 
 
 def _network_facts(net: archs.Restorer) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from atdsr import archs, networks
 from atdsr.checkpoints import open_model, spandrel
 from atdsr.data.pairing import find_pairs, holds_sidd_scenes, open_degraded
@@ -157,10 +159,10 @@ def starter_options(
     network = _fit_network(network, scale, grey=grey, from_scratch=model is None)
     config = networks.resolve(network)
 
+    with torch.device("meta"):
+        ghost = networks.build_plain(network)
     # Counted in multiply-accumulates for each input pixel. Small networks take a high rate and few steps.
-    is_small = (
-        count_macs(networks.build_plain(network), config.in_channels, 64, 64) or 0
-    ) < 300_000 * 64 * 64
+    is_small = (count_macs(ghost, config.in_channels, 64, 64) or 0) < 300_000 * 64 * 64
     steps = 2500 if is_small else 20000 if model else 200000
     patch = max(config.size_multiple, (32 if is_small else 64) * (2 if scale == 1 else 1))
     name = name or f"my_{task}{f'_x{scale}' if scale > 1 else ''}{'_finetuned' if model else ''}"

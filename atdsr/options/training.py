@@ -221,7 +221,9 @@ class ValOptions(Block):
     save_img: bool = Field(False, description="Save the restored images.")
     suffix: str | None = Field(None, description="Ends a test's image names. Left out, it is the run's name.")
     pbar: bool = Field(True, description="Draw a progress bar while testing on a terminal.")
-    window_size: NonNegativeInt = Field(0, description="Pad inputs by reflection to a multiple of this.")
+    window_size: NonNegativeInt = Field(
+        0, description="Pad inputs by reflection to a multiple of this. With 0, to what the network needs."
+    )
     memory_gb: PositiveFloat | None = Field(
         None,
         description="An image that needs more memory than this is scored in tiles, and marked so. "

@@ -1,5 +1,6 @@
 """One live run to a folder. The system frees the lock of a process that has died, however it died."""
 
+import time
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -22,6 +23,9 @@ def claim(run: Path) -> None:
     except OSError as error:
         raise AtdsrError(f"{run}: cannot be written: {error.strerror}") from error
     _held.append(lock)
+    # BasicSR names an archive by the second, and fails if that name is taken.
+    while Path(f"{run}_archived_{time.strftime('%Y%m%d_%H%M%S')}").exists():
+        time.sleep(0.1)
 
 
 def release() -> None:

@@ -4,7 +4,7 @@ import logging
 import math
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atdsr.archs.base import mirror_pad
+from atdsr.archs.base import Restorer, mirror_pad
+from atdsr.checkpoints.registered import measure
 from atdsr.data.stream import VALIDATION, generator, seed_global_generators
 from atdsr.errors import AtdsrError
 from atdsr.evaluation import report as reports
@@ -22,7 +23,7 @@ from atdsr.files import atomic_write
 from atdsr.imaging.color import quantize, to_picture
 from atdsr.imaging.files import read_image, write_image
 from atdsr.imaging.resize import enlarge
-from atdsr.inference.tiling import run_network
+from atdsr.inference.tiling import evaluating, run_network
 from atdsr.options.training import ValOptions
 from atdsr.training import ranks
 from atdsr.training.monitor import counting
@@ -41,6 +42,7 @@ class Validator:
         metrics = {name: Metric(block.type, block.arguments()) for name, block in self.metrics.items()}
         self.score = Scorer(metrics, self.options.use_image, self.options.rgb2bgr)
         self.scale = opt.get("scale") or 1
+        self._multiple = self.options.window_size
         self._latest: dict[str, tuple[Any, SetReport]] = {}  # by set, with the step it is from
 
     def __call__(
@@ -144,8 +146,15 @@ class Validator:
         row = reports.sheet_row(name, lq, result, gt) if on_sheet and gt is not None else None
         return ImageScore(name, scores, before, tiled, checksum), row, result.shape[2] == 1
 
+    def _needed_multiple(self, net: nn.Module) -> int:
+        """Ours pad by themselves. One that the trial cannot make out gets the images as they are."""
+        if not isinstance(net, Restorer):
+            with suppress(AtdsrError), evaluating(net):
+                return measure(net, self.opt["network_g"]).size_multiple
+        return 1
+
     def _restore(self, net: nn.Module, lq: Tensor) -> tuple[Tensor, bool]:
-        multiple = self.options.window_size or 1
+        multiple = self._multiple = self._multiple or self._needed_multiple(net)
         padded = mirror_pad(lq[None], multiple, repeat_edge=False)
         output, tiled = run_network(
             net, padded, scale=self.scale, memory_gb=self.options.memory_gb, multiple=multiple

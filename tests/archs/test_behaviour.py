@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -146,3 +147,14 @@ def test_a_depthwise_kernel_may_be_much_wider_than_the_map():
         torch.conv2d(x.permute(0, 3, 1, 2), weight, padding=5, groups=3),
     )
     torch.testing.assert_close(*(torch.autograd.grad(own.square().sum(), weight) for own in results))
+
+
+@pytest.mark.parametrize("name", ["original", "akdt"])
+def test_a_margin_is_mirrored_around_the_image_outside_training(name):
+    net, with_margin = scrambled(name).double(), scrambled(name, margin=4).double()
+    image, edge = picture(net, 1, 8, 16), 4 * net.config.scale
+    torch.testing.assert_close(with_margin(image), net(image))
+    mirrored = np.pad(image, [(0, 0), (0, 0), (4, 4), (4, 4)], "symmetric" if net.repeats_edge else "reflect")
+    torch.testing.assert_close(
+        with_margin.eval()(image), net(torch.from_numpy(mirrored))[..., edge:-edge, edge:-edge]
+    )

@@ -1,5 +1,6 @@
 """The bundled weights improve photographs that they were not trained on, and spare what needs no work."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +13,19 @@ from atdsr.imaging.color import quantize, swap_red_blue
 from atdsr.imaging.degrade import add_test_noise, compress_jpeg
 from atdsr.imaging.files import find_images, read_image
 from atdsr.imaging.metrics import psnr
-from atdsr.imaging.resize import shrink, trim_to_multiple
+from atdsr.imaging.resize import enlarge, shrink, trim_to_multiple
 from atdsr.networks import resolve
 from atdsr.options import load_options
+from tests.imaging.samples import noise
 
-NAMES = ["dejpeg", "denoise", "sr-x2", "sr-x4"]
+NAMES = ["dejpeg", "denoise", "photo-x2", "photo-x4", "sr-x2", "sr-x4"]
 RECIPES = Path(__file__).parents[2] / "options" / "train" / "bundled"
 PHOTO = data.coffee()[128:320, 240:432]
 
 
-def test_four_models_fit_in_ten_megabytes():
+def test_six_models_fit_in_sixteen_megabytes():
     assert list(bundled_models()) == NAMES
-    assert sum(path.stat().st_size for path in bundled_models().values()) <= 10e6
+    assert sum(path.stat().st_size for path in bundled_models().values()) <= 16e6
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -55,21 +57,15 @@ def test_a_damaged_photograph_improves_and_a_clean_one_stays(name, damaged, leas
     assert psnr(atdsr.restore(net, PHOTO), PHOTO) > 45
 
 
-def flat_error(name, level):
-    flat = np.full((50, 70, 3), level, np.uint8)
-    return np.abs(atdsr.restore(atdsr.load(name), flat).astype(int) - level).max(axis=2)
-
-
-@pytest.mark.parametrize("level", [0, 8, 128, 255])
 @pytest.mark.parametrize("name", NAMES)
-def test_flat_stays_flat(name, level):
-    error = flat_error(name, level)
-    assert error[1:-1, 1:-1].max() <= 1
-    assert np.count_nonzero(error > 2) <= 1
+def test_any_flat_colour_stays_within_two_levels_up_to_the_corners(name):
+    net = atdsr.load(name)
+    for colour in [*product((0, 255), repeat=3), (8, 8, 8), (128, 128, 128), *noise(6, 3, 1)]:
+        flat = np.full((21, 30, 3), colour, np.uint8)
+        assert np.abs(atdsr.restore(net, flat).astype(int) - colour).max() <= 2, colour
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_even_the_corners_of_white_stay_near_white(name, request):
-    if name == "sr-x4":
-        request.applymarker(pytest.mark.xfail(reason="its top left pixel is 13 levels off", strict=True))
-    assert flat_error(name, 255).max() <= 8
+@pytest.mark.parametrize("scale", [2, 4])
+def test_the_photo_models_beat_bicubic_on_a_compressed_picture(scale):
+    small = compress_jpeg(shrink(PHOTO, scale), 60)
+    assert psnr(atdsr.restore(f"photo-x{scale}", small), PHOTO) > psnr(enlarge(small, scale), PHOTO) + 0.5

@@ -8,10 +8,10 @@ import yaml
 
 import atdsr
 from atdsr import archs, networks
-from atdsr.checkpoints import open_model
 from atdsr.checkpoints.detection import detect
 from atdsr.checkpoints.storage import Checkpoint
 from atdsr.errors import AtdsrError
+from atdsr.options.facts import facts_of
 from tests.inference.small import SMALL, saved, small
 
 VARIANTS = [
@@ -91,7 +91,7 @@ def test_override_beats_metadata_beats_published_value(tmp_path, suffix):
         safetensors.torch.save_file(weights, path, {"metadata": json.dumps(metadata)})
 
     def setting(key, **overrides):
-        facts = open_model(path, **overrides).facts()
+        facts = facts_of(str(path), None, overrides)
         return facts["network_g"][key], facts["sources"][key]
 
     assert setting("category_size", category_size=32) == (32, "override")
@@ -113,7 +113,7 @@ def test_dilations_that_cannot_be_the_published_ones_are_not_guessed():
         ({"upscale": 4}, "tensors show that it is 2"),
         ({"mlp_ratio": 3}, "tensors show that it is 2"),
         ({"category_sise": 4}, "did you mean 'category_size'"),
-        ({"category_size": "many"}, "category_size must be"),
+        ({"category_size": "many"}, "category_size should be"),
     ],
 )
 def test_impossible_overrides_are_refused(overrides, message):

@@ -2,7 +2,6 @@ import os
 
 import numpy as np
 import pytest
-from atdsr.data.sources import open_source
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +12,7 @@ from atdsr.data import BicubicDataset, PairedDataset
 from atdsr.data.lmdb_format import escape_key, unescape_key
 from atdsr.data.plan import Settings, make_plan
 from atdsr.data.prepare import build
+from atdsr.data.sources import open_source
 from atdsr.errors import AtdsrError
 from atdsr.imaging.files import write_image
 from atdsr.imaging.resize import shrink

@@ -57,6 +57,7 @@ def prepare(options, trained):
     return [f"network_g:{key}={json.dumps(value)}" for key, value in narrowed(options["network_g"]).items()]
 
 
+@pytest.mark.usefixtures("random_vgg")
 @pytest.mark.parametrize("path", TRAINING, ids=name_of)
 def test_training_recipe_runs(path, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -71,6 +72,7 @@ def test_training_recipe_runs(path, trained, tmp_path, monkeypatch):
     assert Path(latest(options["name"])).exists()
 
 
+@pytest.mark.usefixtures("random_vgg")
 @pytest.mark.parametrize("path", TESTS, ids=name_of)
 def test_test_recipe_runs(path, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -85,7 +87,8 @@ def test_test_recipe_runs(path, trained, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", TESTS, ids=name_of)
-def test_test_recipe_scores_a_megapixel_whole(path):
+def test_test_recipe_scores_a_megapixel_whole(path, monkeypatch):
+    monkeypatch.setattr("atdsr.inference.budget.machine_bytes", lambda: 64 * 2**30)
     options = recipe(path, is_train=False)
     with torch.device("meta"):
         net = networks.build(options["network_g"])

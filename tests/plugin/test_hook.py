@@ -15,7 +15,7 @@ REGISTERED = """
 import sys
 from basicsr.utils import registry
 from basicsr.utils.logger import initialized_logger
-from atdsr.archs import ATD
+from atdsr import ATD
 from atdsr.training.model import RestorationModel
 assert registry.ARCH_REGISTRY.get("ATD") is ATD
 assert registry.MODEL_REGISTRY.get("RestorationModel") is RestorationModel
@@ -102,7 +102,7 @@ import sys
 from basicsr.utils.options import parse_options
 from basicsr.utils.registry import ARCH_REGISTRY, MODEL_REGISTRY
 assert ARCH_REGISTRY.get("ATD").__module__ == "basicsr.archs.atd_arch"
-assert ARCH_REGISTRY.get("ATD_atdsr").__module__ == "atdsr.archs.atd"
+assert ARCH_REGISTRY.get("ATD_atdsr").__module__ == "atdsr.networks"
 assert "AKDT" in ARCH_REGISTRY
 assert ("RestorationModel" in MODEL_REGISTRY) == {version == "1.4.2"}
 sys.argv[1:] = ["-opt", "theirs.yml"]

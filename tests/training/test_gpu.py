@@ -15,7 +15,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 SMOOTH = {"train.optim_g": {"type": "AdamW", "lr": 0.1, "eps": 1.0}}
 
 
-@pytest.mark.parametrize("setting", [{}, {"train.use_bf16": True}, {"train.use_fp16": True}, {"compile": True}])
+@pytest.mark.parametrize(
+    "setting", [{}, {"train.use_bf16": True}, {"train.use_fp16": True}, {"compile": True}]
+)
 def test_a_gpu_trains_as_a_cpu_does(setting):
     on_cpu = Run("cpu", SMOOTH).train()
     on_gpu = Run("gpu", SMOOTH | {"num_gpu": 1} | setting).train()

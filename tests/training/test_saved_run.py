@@ -27,4 +27,4 @@ def test_a_run_of_format_version_1_resumes_to_the_same_end():
 def test_new_states_have_the_keys_of_version_1():
     old, new = read_torch_file(SAVED / "stopped/training_states/4.state"), Run().train().state(4)
     assert new["format_version"] == 1
-    assert new.keys() == old.keys()
+    assert new.keys() == old.keys() | {"modules"}

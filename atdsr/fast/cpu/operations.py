@@ -10,29 +10,23 @@ from atdsr.fast.cpu import attention, dense, depthwise, dilated, gated, normalis
 from atdsr.fast.tensors import widened
 
 
-def _fits(x: Tensor) -> bool:
-    return x.dtype != torch.float64
-
-
 def _attend(
     qkv: Tensor, tables: Sequence[Tensor], places: Tensor, scale: Tensor | float, biases: Sequence[Tensor]
 ) -> Tensor | None:
-    if not _fits(qkv):
-        return None
     return attention.GroupAttention.apply(widened(qkv), tables, places, scale, *map(widened, biases)).to(
         qkv.dtype
     )
 
 
 def _read_tokens(queries: Tensor, keys: Tensor, values: Tensor, with_best: bool, with_weights: bool) -> Any:
-    if not _fits(queries) or torch.is_grad_enabled():
+    if torch.is_grad_enabled():
         return None
     output, best, weights = tokens.read_tokens(queries, keys, widened(values), with_weights)
     return output.to(values.dtype), best if with_best else None, weights if with_weights else None
 
 
 def _pool_pixels(features: Tensor, *arguments: Any) -> Any:
-    if not _fits(features) or torch.is_grad_enabled():
+    if torch.is_grad_enabled():
         return None
     return tokens.pool_pixels(features, *arguments[:-1], widened(arguments[-1]))  # type: ignore[call-arg]
 

@@ -109,7 +109,10 @@ def write_webp(file: BinaryIO, frames: Iterable[Frame], total: int, mark: bytes,
 def write_gif(file: BinaryIO, frames: Iterable[Frame], total: int, mark: bytes, quality: int | None) -> None:
     for number, frame in enumerate(frames):
         pixels, metadata = frame.whole(), frame.metadata
-        image = _image(pixels).convert("RGB").quantize(_CLEAR_INDEX, kmeans=1)
+        image = _image(pixels).convert("RGB")
+        # The median cut suits photographs, but merges colours even where there is room for all.
+        method = Image.Quantize.MAXCOVERAGE if image.getcolors(_CLEAR_INDEX) else Image.Quantize.MEDIANCUT
+        image = image.quantize(_CLEAR_INDEX, method)
         image.putpalette(bytes(image.getpalette() or []).ljust(768, b"\0"))
         settings: dict[str, Any] = {"duration": metadata.milliseconds, "include_color_table": True}
         if frame.shape[2] % 2 == 0:

@@ -14,6 +14,7 @@ datasets:
 network_g:
   type: ATDUNet
   preset: atd_u_tiny
+  margin: 16  # A whole block of JPEG.
   embed_dim: 24
   depths: [1, 1, 1, 1]
   window_size: [4, 4, 4, 2]

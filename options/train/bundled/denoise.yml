@@ -1,4 +1,4 @@
-# The bundled `denoise`. This second stage adds noise that is clipped, as it is in any saved picture.
+# The second stage of the bundled `denoise` adds noise that is clipped, as it is in any saved picture.
 base: denoise_stage1.yml
 name: bundled_denoise
 manual_seed: 1

@@ -17,6 +17,7 @@ network_g:
   preset: akdt_tiny
   local_dilations: [1, 2]  # Half the paper's rates: the dilated convolutions are most of a step's time.
   global_dilations: [4]
+  margin: 16
 train:
   total_iter: 6000
   optim_g: {lr: [5e-3, 1e-3]}

@@ -43,6 +43,7 @@ network_g:
   preset: akdt_tiny
   local_dilations: [1, 2]
   global_dilations: [4]
+  margin: 16
 path:
   pretrain_network_g: experiments/bundled_denoise/models/net_g_best.pth
 train:

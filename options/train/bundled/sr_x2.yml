@@ -14,6 +14,7 @@ network_g:
   embed_dim: 48
   depths: [2, 2, 2]
   num_heads: [3, 3, 3]
+  margin: 8
   img_range: 16  # Keeps an optimiser step small beside the detail that is to be learned.
 train:
   total_iter: 12000
