@@ -62,7 +62,7 @@ def run(layer: nn.Module, *inputs: Any, recompute: bool) -> Any:
 
 
 def mirror_pad(image: Tensor, multiple: int, *, repeat_edge: bool, margin: int = 0) -> Tensor:
-    """Extend a batch x channels x height x width image by `margin`, and further down and right, by mirroring."""
+    """Mirror `margin` pixels around an image, and more down and right, up to the multiple."""
     for axis in (2, 3):
         size = image.shape[axis]
         position = torch.arange(

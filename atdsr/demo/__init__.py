@@ -38,7 +38,7 @@ def run_demo(steps: int | None = None) -> list[Result]:
         for name in names:
             write_image(Path("datasets", "demo", split, f"{name}.png"), getattr(data, name)())
     overrides = ["--force_yml", f"train:total_iter={steps}", f"train:scheduler:periods=[{steps}]"]
-    results, pictures = [], {}
+    results, pictures = [], dict[Path, Path]()
     for network, (task, baseline) in _RUNS.items():
         training, testing = (Path(__file__).with_name(f"{job}_{network}.yml") for job in ("train", "test"))
         launch.train(["-opt", str(training), *(overrides if steps else ())])

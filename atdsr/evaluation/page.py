@@ -31,7 +31,7 @@ class Page:
         scores: Sequence[tuple[str, dict[str, float]]] = (),
     ) -> None:
         """`layers` are the models, and `scores` the table's columns: each a label, and values by image."""
-        names = sorted({image for _, values in (*layers, *scores) for image in values})
+        names = sorted(set[str]().union(*dict(layers).values(), *dict(scores).values()))
         self._data["sets"].append(
             {
                 "name": name,

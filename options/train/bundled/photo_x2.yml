@@ -9,10 +9,10 @@ path:
   pretrain_network_g: experiments/bundled_photo_x4_stage1/models/net_g_latest.pth
   strict_load_g: false
 train:
-  total_iter: 3500
+  total_iter: 2200
   warmup_iter: 50
   optim_g: {lr: [3e-3, 6e-4]}
-  scheduler: {periods: [3500], eta_min: 5e-5}
+  scheduler: {periods: [2200], eta_min: 5e-5}
   pixel_opt: {type: RMSELoss}
 val:
-  val_freq: 3500
+  val_freq: 2200
