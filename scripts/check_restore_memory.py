@@ -1,6 +1,6 @@
 """Peak memory of restoring on a CPU (Linux). Each figure comes from a process of its own.
 
-python scripts/check_restore_memory.py              `atdsr restore` on a 12-megapixel photo stays under 4 GB
+python scripts/check_restore_memory.py              `atdsr restore` on a 12-megapixel photo stays under 3 GB
 python scripts/check_restore_memory.py --estimate   the bytes per pixel that tiling assumes, and the real ones
 """
 
@@ -20,7 +20,7 @@ from atdsr.checkpoints import save_checkpoint
 from atdsr.imaging.files import read_header, write_image
 from atdsr.inference.budget import CPU_MEMORY_GB, GIB, bytes_per_pixel
 
-LIMIT_BYTES = 4e9
+LIMIT_BYTES = 3e9
 PHOTO_PRESETS = ["atd_light", "atd_light_cvpr", "atd_light_tpami", "akdt"]
 # The command reports its own peak, because the one that its parent is told starts from the parent's.
 _ATDSR = """

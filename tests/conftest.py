@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-# Two test processes share two cores; more threads than cores makes OpenMP crawl.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The tests run in several processes, and some fork, which hangs once OpenMP has started threads.
+os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = os.environ.get("ATDSR_TEST_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

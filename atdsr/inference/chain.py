@@ -26,6 +26,7 @@ Net = Restorer | str | Path
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # What the rows between the networks may take in all.
 _BAND_BYTES = 400 << 20
+_SHARE_BESIDE_BANDS = 0.7  # of the budget, for the network itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,12 @@ class Link:
         self.dtype = autocast_type(
             self.device, _AUTOCAST.get(settings.precision), logging.getLogger(__name__)
         )
+
+    def tiles(self, height: int, width: int, band_bytes: int) -> tuple[list[Span], list[Span]]:
+        tiling = self.tiling
+        if height * width > tiling.max_pixels and not self.settings.tile:
+            tiling = replace(tiling, max_pixels=math.ceil(tiling.max_pixels * _SHARE_BESIDE_BANDS))
+        return tiling.plan(height, width, max(band_bytes // (12 * width * self.scale**2), 4 * OVERLAP))
 
     def __call__(self, tile: Tensor) -> Tensor:
         step = _adapted(
@@ -135,8 +142,6 @@ class Chain:
         )
         for link in links:
             sizes.scaled(height, width, link.scale)
-            row_bytes = 12 * width * link.scale**2
-            most_rows = max(_BAND_BYTES // len(links) // row_bytes, 4 * OVERLAP)
-            stages.append((link, link.tiling.plan(height, width, most_rows)))
+            stages.append((link, link.tiles(height, width, _BAND_BYTES // len(links))))
             height, width = height * link.scale, width * link.scale
         return Route(stages, size)
