@@ -62,7 +62,8 @@ def project(tmp_path, monkeypatch):
         write_images(folder, count=2)
     for folder in ("CID22", "GB82", "Set5/HR", "Set14/HR", "CBSD68", "Classic5"):
         write_images(f"datasets/{folder}", count=1)
-    for name in ("photo.png", "noisy.png"):
+    for name in ("photo.png", "noisy.png", "docs/rocket.jpg"):
+        Path(name).parent.mkdir(exist_ok=True)
         shutil.copy("photos/0.png", name)
     net = atdsr.build("atd_tiny")
     save_checkpoint("model.pth", {"params": net.state_dict()}, net.config.network_g())

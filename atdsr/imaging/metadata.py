@@ -29,6 +29,7 @@ _DESCRIPTIVE = {
 }
 _DESCRIPTIVE |= {Tag.HostComputer, Tag.DocumentName, Tag.PageName, Tag.Rating, Tag.RatingPercent}
 _DESCRIPTIVE |= {Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords, Tag.XPSubject}
+_RESOLUTION = (Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit)
 # A maker's note holds previews, old offsets and at times the place. The last two are positions in pixels.
 _STALE_EXIF = {Tag.MakerNote, IFD.Interop, Tag.SubjectLocation, 0x9214}
 _STALE_XMP = re.compile(
@@ -50,7 +51,9 @@ def read_exif(info: Mapping[Any, Any]) -> dict[int, Any]:
 
 
 def exif_tags(exif: Image.Exif) -> dict[int, Any]:
-    tags = {tag: exif[tag] for tag in exif.keys() & {*_DESCRIPTIVE, Tag.Orientation}}
+    tags = {tag: exif[tag] for tag in exif.keys() & {*_DESCRIPTIVE, *_RESOLUTION, Tag.Orientation}}
+    if not dpi_of(tags):  # a TIFF must have these, if only to say that there is no resolution
+        tags = {tag: value for tag, value in tags.items() if tag not in _RESOLUTION}
     for directory in exif.keys() & {IFD.Exif, IFD.GPSInfo}:
         with suppress(*_BROKEN_EXIF):
             tags[directory] = dict(exif.get_ifd(directory))
@@ -64,6 +67,19 @@ def orientation_of(exif: Mapping[int, Any]) -> int:
 
 def valid_dpi(dpi: Any) -> tuple[float, float] | None:
     return (float(dpi[0]), float(dpi[1])) if dpi and all(1 < side < 1e6 for side in dpi) else None
+
+
+def dpi_of(exif: Mapping[int, Any]) -> tuple[float, float] | None:
+    with suppress(KeyError, TypeError):
+        per_inch = {2: 1, 3: 2.54}[exif.get(Tag.ResolutionUnit, 2)]
+        return valid_dpi([exif[tag] * per_inch for tag in _RESOLUTION[:2]])
+    return None
+
+
+def resolution_tags(dpi: tuple[float, float] | None) -> dict[int, Any]:
+    if not dpi:
+        return {}
+    return dict(zip(_RESOLUTION, [*(IFDRational(round(100 * side), 100) for side in dpi), 2], strict=True))
 
 
 def cicp_tag(primaries: int, transfer: int) -> dict[bytes, bytes]:
@@ -109,9 +125,8 @@ def for_result(
         exif[IFD.Exif] = own | {Tag.ExifImageHeight: after[0], Tag.ExifImageWidth: after[1]}
     if keep_gps and metadata.exif.get(IFD.GPSInfo):
         exif[IFD.GPSInfo] = metadata.exif[IFD.GPSInfo]
-    if exif and dpi:
-        across, down = (IFDRational(round(100 * side), 100) for side in dpi)
-        exif |= {Tag.XResolution: across, Tag.YResolution: down, Tag.ResolutionUnit: 2}
+    if exif:
+        exif |= resolution_tags(dpi)
     xmp = metadata.xmp and _current_xmp(metadata.xmp, keep_gps)
     return replace(metadata, exif=_writable(exif), xmp=xmp, dpi=dpi)
 

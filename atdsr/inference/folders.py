@@ -134,6 +134,8 @@ class _Run:
             able = [name for name, other in FORMATS.items() if header.format in other.frames_of]
             advice = f"use --format {able[0]}" if able else "save each as an image of its own"
             raise AtdsrError(f"{kind.name} cannot hold its {header.frames} frames; {advice}")
+        if kind.name == "GIF" and header.format != "gif":
+            raise AtdsrError("GIF cannot hold its colours; use PNG")
         pictures = read_frames(job.source)
         ahead = list(islice(pictures, 2))  # the second try closes the file of a single picture
         return _Input(chain(ahead, pictures), header.frames, mark_of(job.source))

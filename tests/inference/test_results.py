@@ -75,6 +75,12 @@ def test_stripping_leaves_only_the_colours(net, format):
     assert metadata.icc_profile == SRGB and not (metadata.exif or metadata.xmp or metadata.dpi)
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_print_size_stays_without_exif_too(net, format):
+    atdsr.restore(net, save(Path("a.png"), photo(8, 8), dpi=(100, 100)), f"b.{format}", scale=1.5)
+    assert read_image(f"b.{format}").metadata.dpi == pytest.approx((150, 150), abs=0.1)
+
+
 def test_a_tag_of_the_wrong_type_costs_only_itself(net):
     entries = struct.pack("<HHII", IFD.Exif, 4, 1, 38) + struct.pack("<HHI4s", Tag.Copyright, 2, 4, b"CC0")
     own = struct.pack("<HHHI4sI", 1, Tag.ExposureTime, 2, 4, b"1/9", 0)

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile
 from atdsr.errors import AtdsrError
 from atdsr.imaging.color import cmyk_to_srgb, stretched, swap_red_blue
 from atdsr.imaging.formats import png
-from atdsr.imaging.metadata import cicp_tag, orientation_of, read_exif, valid_dpi
+from atdsr.imaging.metadata import cicp_tag, dpi_of, orientation_of, read_exif, valid_dpi
 from atdsr.imaging.pictures import Header, Metadata, Picture, upright_picture
 from atdsr.imaging.pixel_limit import check_size
 
@@ -145,12 +145,12 @@ def _open(file: BinaryIO, start: bytes) -> ImageFile.ImageFile:
 
 
 def _metadata_of(image: ImageFile.ImageFile) -> Metadata:
-    info = image.info
+    info, exif = image.info, read_exif(image.info)
     return Metadata(
         icc_profile=info.get("icc_profile") or None,
-        exif=read_exif(info),
+        exif=exif,
         xmp=info.get("xmp"),
-        dpi=valid_dpi(info.get("dpi")),
+        dpi=dpi_of(exif) or valid_dpi(info.get("dpi")),
     )
 
 

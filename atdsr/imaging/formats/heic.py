@@ -7,7 +7,7 @@ import numpy as np
 import pillow_heif
 
 from atdsr.imaging.color import stretched, unmultiplied
-from atdsr.imaging.metadata import cicp_tag, read_exif
+from atdsr.imaging.metadata import cicp_tag, dpi_of, read_exif
 from atdsr.imaging.pictures import Header, Metadata, Picture, upright_picture
 from atdsr.imaging.pixel_limit import check_size
 
@@ -33,7 +33,8 @@ class HeicReader:
                 colour_tags=cicp_tag(video["color_primaries"], video["transfer_characteristics"])
                 if video
                 else {},
-                exif=read_exif(info),
+                exif=(exif := read_exif(info)),
+                dpi=dpi_of(exif),
                 xmp=info.get("xmp"),
             )
             yield upright_picture(pixels, metadata, 1)

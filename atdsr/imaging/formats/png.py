@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import isal_zlib
 
-from atdsr.imaging.metadata import exif_bytes, read_exif, valid_dpi
+from atdsr.imaging.metadata import dpi_of, exif_bytes, read_exif, valid_dpi
 from atdsr.imaging.pictures import Frame, Metadata
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -64,13 +64,14 @@ def _metadata(chunks: list[tuple[bytes, bytes]]) -> Metadata:
         elif key is not None and not key.startswith((b"exif:", b"Raw profile type")):
             text.append((kind, content))
     across, down, unit = struct.unpack(">IIB", by_kind.get(b"pHYs", b"").ljust(9, b"\0")[:9])
+    exif = read_exif(info) if any(info.values()) else {}
     return Metadata(
         icc_profile=_unpacked(by_kind[b"iCCP"].partition(b"\0")[2][1:]) if b"iCCP" in by_kind else None,
         colour_tags={kind: by_kind[kind] for kind in _OF_COLOUR if kind in by_kind},
-        exif=read_exif(info) if any(info.values()) else {},
+        exif=exif,
         xmp=info.get("xmp"),
         text=tuple(text),
-        dpi=valid_dpi(unit == 1 and (across / _INCHES_IN_METRE, down / _INCHES_IN_METRE)),
+        dpi=valid_dpi(unit == 1 and (across / _INCHES_IN_METRE, down / _INCHES_IN_METRE)) or dpi_of(exif),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from atdsr.imaging.metadata import exif_bytes
+from atdsr.imaging.metadata import exif_bytes, resolution_tags
 from atdsr.imaging.pictures import Frame, Metadata
 
 JPEG_QUALITY = 95
@@ -95,7 +95,10 @@ def write_webp(file: BinaryIO, frames: Iterable[Frame], total: int, mark: bytes,
     # When lossless, "quality" is the effort.
     settings = {"lossless": True, "quality": 20, "method": 1} if quality is None else {"quality": quality}
     timing = {"save_all": total > 1, "duration": reel.milliseconds, "loop": min(reel.metadata.plays, 65535)}
-    tags = _tags(reel.metadata)
+    # WebP has no other place for the resolution.
+    tags = _tags(reel.metadata) | {
+        "exif": exif_bytes({**reel.metadata.exif, **resolution_tags(reel.metadata.dpi)})
+    }
     if (tags["icc_profile"] or b"")[16:20] == b"GRAY":
         tags["icc_profile"] = None  # WebP has no grey
     reel.save(file, "WEBP", exact=True, **settings, **timing, **tags)
