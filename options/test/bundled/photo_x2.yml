@@ -9,7 +9,7 @@ datasets:
     dataroot_gt: datasets/GB82
     degradations: [{type: resize, filters: [bicubic]}, {type: jpeg, quality: 60, full_chroma_prob: 0}]
 val:
-  metrics: {lpips: {type: lpips}, dists: {type: dists}}
+  metrics: {lpips: {type: lpips}}
 path:
   pretrain_network_g: photo-x2
   strict_load_g: true
