@@ -1,6 +1,7 @@
 """What happens to freed memory. Commands ask to keep it for reuse; importing the library never does."""
 
 import ctypes
+import os
 import platform
 
 # From glibc's malloc.h.
@@ -23,3 +24,9 @@ def release_freed_memory() -> None:
     """Give back the heap's holes, which otherwise add up when large tensors of many sizes come and go."""
     if libc := _glibc():
         libc.malloc_trim(0)
+
+
+def keep_few_plans() -> None:
+    """oneDNN keeps plans for each size of picture. Scattered over the heap, they triple a folder's memory."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # its own cache, and PyTorch's
+        os.environ.setdefault(name, "16")

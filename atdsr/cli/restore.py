@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from atdsr.allocator import keep_few_plans
 from atdsr.cli.models import Overrides, Overwrite, ParamKey, check_output, open_with
 from atdsr.errors import AtdsrError
 
@@ -91,6 +92,7 @@ def restore(
         if page.suffix.lower() != ".html":
             raise AtdsrError(f"--page: {page} does not end in .html")
         check_output(page, overwrite)
+    keep_few_plans()
     with _importing():
         from atdsr.inference.chain import Chain, Link, Settings
         from atdsr.inference.devices import choose_device

@@ -18,7 +18,7 @@ network_g:
   depths: [2, 1, 1, 2]
   num_heads: [2, 2, 2, 2]
   convffn_kernel_size: 3
-  margin: 8
+  margin: 4
   img_range: 16  # Keeps an optimiser step small beside the detail that is to be learned.
 train:
   total_iter: 8000
