@@ -102,9 +102,14 @@ def _observe(
 def _on_image(values: Tensor, net: Restorer, image: np.ndarray) -> np.ndarray:
     """A height x width map of some level, which covers the padded image, on the image's own pixels."""
     height, width = image.shape[:2]
-    multiple = net.config.size_multiple
-    factor = math.ceil(height / multiple) * multiple // len(values)
-    return values.cpu().numpy().repeat(factor, 0).repeat(factor, 1)[:height, :width]
+    multiple, margin = net.config.size_multiple, net.config.margin
+    factor = math.ceil((height + 2 * margin) / multiple) * multiple // len(values)
+    return (
+        values.cpu()
+        .numpy()
+        .repeat(factor, 0)
+        .repeat(factor, 1)[margin : margin + height, margin : margin + width]
+    )
 
 
 def _add_similarities(

@@ -62,3 +62,13 @@ def test_a_large_picture_is_cropped_where_asked():
 def test_what_cannot_be_drawn_is_refused(net, arguments, message):
     with pytest.raises(AtdsrError, match=message):
         explain(net, noise(8, 8, 3), **arguments)
+
+
+@pytest.mark.parametrize("kind", ["original", "akdt"])
+def test_a_margin_is_cut_off_the_maps(kind):
+    net, image = small(kind), noise(8, 8, 3)
+    mirrored = np.pad(image, [(8, 8), (8, 8), (0, 0)], "symmetric" if net.repeats_edge else "reflect")
+    where = {"layer": 0, "tokens": [1]} if kind == "original" else {}
+    ours, whole = explain(small(kind, margin=8), image, **where), explain(net, mirrored, **where)
+    for cut, full in zip(ours.heat_maps.values(), whole.heat_maps.values(), strict=True):
+        np.testing.assert_allclose(cut, full[8:-8, 8:-8], atol=1e-6)

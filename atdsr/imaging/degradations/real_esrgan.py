@@ -26,6 +26,7 @@ _KERNELS: list[Kernel] = [
     "plateau_aniso",
 ]
 _KERNEL_SHARES = [0.45, 0.25, 0.12, 0.03, 0.12, 0.03]
+_AGAIN = "As above, for the second round."
 _RESIZE = {"type": "resize", "filters": ["area", "aliased_bilinear", "aliased_bicubic"]}
 
 SHARPENING = {"type": "sharpen", "amount": 0.5, "sigma": 8, "threshold": 10}
@@ -60,19 +61,19 @@ class RealESRGAN(Degradation):
     gray_noise_prob: Share = Field(0.4, description="The chance of grey noise.")
     jpeg_range: Quality = Field((30, 95), description="JPEG's quality.")
     second_blur_prob: Share = Field(0.8, description="The chance of any blur in the second round.")
-    kernel_list2: list[Kernel] = _KERNELS
-    kernel_prob2: list[Share] = _KERNEL_SHARES
-    sinc_prob2: Share = 0.1
-    blur_sigma2: Range = (0.2, 1.5)
-    betag_range2: PositiveRange = (0.5, 4)
-    betap_range2: PositiveRange = (1, 2)
-    resize_prob2: tuple[Share, Share, Share] = (0.3, 0.4, 0.3)
-    resize_range2: PositiveRange = (0.3, 1.2)
-    gaussian_noise_prob2: Share = 0.5
-    noise_range2: Range = (1, 25)
-    poisson_scale_range2: Range = (0.05, 2.5)
-    gray_noise_prob2: Share = 0.4
-    jpeg_range2: Quality = (30, 95)
+    kernel_list2: list[Kernel] = Field(_KERNELS, description=_AGAIN)
+    kernel_prob2: list[Share] = Field(_KERNEL_SHARES, description=_AGAIN)
+    sinc_prob2: Share = Field(0.1, description=_AGAIN)
+    blur_sigma2: Range = Field((0.2, 1.5), description=_AGAIN)
+    betag_range2: PositiveRange = Field((0.5, 4), description=_AGAIN)
+    betap_range2: PositiveRange = Field((1, 2), description=_AGAIN)
+    resize_prob2: tuple[Share, Share, Share] = Field((0.3, 0.4, 0.3), description=_AGAIN)
+    resize_range2: PositiveRange = Field((0.3, 1.2), description=_AGAIN)
+    gaussian_noise_prob2: Share = Field(0.5, description=_AGAIN)
+    noise_range2: Range = Field((1, 25), description=_AGAIN)
+    poisson_scale_range2: Range = Field((0.05, 2.5), description=_AGAIN)
+    gray_noise_prob2: Share = Field(0.4, description=_AGAIN)
+    jpeg_range2: Quality = Field((30, 95), description=_AGAIN)
     final_sinc_prob: Share = Field(0.8, description="The chance of ringing at the end.")
 
     @model_validator(mode="after")
