@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from atdsr.fast.backends import operation
-from atdsr.fast.depthwise import convolve_depthwise
 from atdsr.fast.tensors import (
     added,
     bands,
@@ -96,9 +95,9 @@ def pool_pixels(
     `left_out` unless above `floor`, and otherwise multiplied by `sharpness`, which is batch x tokens.
     """
     scores = features if keys is None else _compare(features, keys)
-    sharp = scores * sharpness[:, None, None]
     if floor > -math.inf:
-        sharp.masked_fill_(scores <= floor, left_out)
+        scores = F.threshold(scores, floor, left_out)
+    sharp = scores * sharpness[:, None, None]
     peak = sharp.detach().amax(dim=(1, 2), keepdim=True)
     weights = sharp.sub_(peak).exp2_()
     return summed_products(weights, x) / weights.sum(dim=(1, 2))[..., None], peak[:, 0].mT
@@ -108,7 +107,7 @@ def pool_pixels(
 def add_depthwise(x: Tensor, appended: Tensor | None, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`h + gelu(depthwise(h))`, where `h` is `gelu(x)` with the channels of `appended` after its own."""
     hidden = F.gelu(x) if appended is None else torch.cat([F.gelu(x), appended], dim=-1)
-    return added(F.gelu(convolve_depthwise(hidden, weight, bias)), hidden)
+    return added(F.gelu(convolve(hidden, weight, bias)), hidden)
 
 
 @operation

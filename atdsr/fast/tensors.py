@@ -13,6 +13,7 @@ from atdsr.fast.backends import is_eager_cpu
 
 # On a CPU, work goes in pieces of about this many numbers, which stay in the cache between steps.
 CACHE_NUMBERS = 1 << 20
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def full_precision(x: Tensor) -> AbstractContextManager[object]:
@@ -34,10 +35,17 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None, dilation: in
     return to_pixels(F.conv2d(to_planes(x), weight, bias, 1, padding, dilation, groups))
 
 
+def _prefers_convolutions(x: Tensor) -> bool:
+    """Convolutions run in oneDNN, which uses AVX-512 where MKL's matrix products may not.
+
+    That is up to twice as fast. Without AVX-512 they are equal, but for oneDNN's slower weight gradients.
+    """
+    return is_eager_cpu(x) and _HAS_AVX512
+
+
 def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A matrix on every pixel."""
-    if is_eager_cpu(x):
-        # A CPU runs convolutions in oneDNN, which is up to twice as fast as its matrix products.
+    if _prefers_convolutions(x):
         # Dilating a 1x1 kernel changes nothing, but makes PyTorch choose oneDNN on a single thread too.
         return convolve(x, weight[:, :, None, None], bias, dilation=2)
     return F.linear(x, weight, bias)
@@ -56,7 +64,7 @@ def summed_products(left: Tensor, right: Tensor) -> Tensor:
     """For each image, the sum over its pixels of the outer product of two maps, in float32 at the least."""
     left, right = widened(left), widened(right)
     with full_precision(left):
-        if is_eager_cpu(left) and len(left) == 1:
+        if _prefers_convolutions(left) and len(left) == 1:
             # This is a 1x1 kernel's gradient; see `project` for why, and for the dilation.
             shape = (left.shape[-1], right.shape[-1], 1, 1)
             return conv2d_weight(to_planes(right), shape, to_planes(left), dilation=2)[None, :, :, 0, 0]

@@ -9,7 +9,6 @@ from torch.nn.utils import prune
 
 from atdsr import networks
 from atdsr.errors import AtdsrError
-from atdsr.fast.depthwise import convolve_depthwise
 from tests.archs.networks import ALL, MAIN, gradients, picture, psnr, scrambled
 
 
@@ -138,15 +137,6 @@ def test_inference_follows_a_pruned_depthwise_convolution():
         conv.weight_orig *= 2
         inferred = net(image)
     torch.testing.assert_close(inferred, net(image))
-
-
-def test_a_depthwise_kernel_may_be_much_wider_than_the_map():
-    weight, x = torch.randn(3, 1, 11, 11).double().requires_grad_(), torch.randn(1, 9, 2, 3).double()
-    results = (
-        convolve_depthwise(x, weight, None),
-        torch.conv2d(x.permute(0, 3, 1, 2), weight, padding=5, groups=3),
-    )
-    torch.testing.assert_close(*(torch.autograd.grad(own.square().sum(), weight) for own in results))
 
 
 @pytest.mark.parametrize("name", ["original", "akdt"])

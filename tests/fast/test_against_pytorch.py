@@ -140,12 +140,20 @@ def test_pooling_pixels(pick, keyed):
 def test_depthwise(pick):
     x, size = (
         torch.randn(pick([1, 2]), pick(), pick([*SIZES, 66, 133]), channels := pick()),
-        pick([1, 3, 5, 7]),
+        pick([1, 3, 5, 7, 11]),
     )
     weight, bias = torch.randn(channels, 1, size, size) / size, pick([None, torch.randn(channels)])
     activated = pick([channels, channels // 2])
-    wanted = ops.add_depthwise(*doubled(x[..., :activated], x[..., activated:], weight, bias))
-    assert_close(add_depthwise(x, activated, weight, bias), wanted)
+
+    def plain(x, weight, bias=None):
+        return ops.add_depthwise(x[..., :activated], x[..., activated:], weight, bias)
+
+    def ours(x, weight, bias=None):
+        return add_depthwise(x, activated, weight, bias)
+
+    assert_same_with_gradients(ours, plain, x, weight, *([] if bias is None else [bias]))
+    with torch.no_grad():
+        assert_close(ours(x, weight, bias), plain(*doubled(x, weight, bias)))
 
 
 def test_dense(pick):

@@ -32,10 +32,9 @@ def _pool_pixels(features: Tensor, *arguments: Any) -> Any:
 
 
 def _add_depthwise(x: Tensor, appended: Tensor | None, weight: Tensor, bias: Tensor | None) -> Tensor | None:
-    if x.dtype != torch.float32 or torch.is_grad_enabled():
-        return None
-    both = x if appended is None else torch.cat([x, appended], dim=-1)
-    return depthwise.add_depthwise(both, x.shape[-1], weight, bias)
+    both = widened(x if appended is None else torch.cat([x, appended], dim=-1))
+    bias = None if bias is None else widened(bias)
+    return depthwise.add_depthwise(both, x.shape[-1], widened(weight), bias).to(x.dtype)
 
 
 def _convolve_3x3(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
