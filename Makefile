@@ -7,6 +7,7 @@ BIN := .venv/bin
 EDITABLE := --no-build-isolation --config-settings editable_mode=compat -e
 # Known versions, so that a new release elsewhere cannot break the tests.
 INSTALL := $(BIN)/pip install --constraint constraints.txt
+PINNED := --constraint constraints.txt --no-deps
 PACKAGING := constraints.txt pyproject.toml setup.py atdsr/plugin/atdsr.pth
 
 .PHONY: install demo test gpu lint
@@ -19,11 +20,28 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
 
-# For a machine with a GPU: its tests, then its benchmarks.
-gpu: .venv/.installed-dev
-	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "no GPU found")'
-	$(BIN)/pytest -k gpu
-	$(BIN)/python -m benchmarks.networks
+# The tests and benchmarks for a GPU, or some of them: make gpu PARTS='tests speed' RESULTS=folder
+RESULTS ?= results/gpu
+GPU_VENV := $(if $(wildcard wheels),.venv-offline,.venv)
+gpu: $(GPU_VENV)/.installed-dev
+	$(GPU_VENV)/bin/python scripts/check_gpu.py $(PARTS) --results '$(RESULTS)'
+
+# For a GPU machine with no network, whose Python has PyTorch and the usual scientific packages:
+# run this here, and take the folder along.
+TARGET ?= --python-version 3.12 --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64
+wheels: | .venv/.installed
+	$(BIN)/pip wheel $(PINNED) --no-build-isolation --wheel-dir build/wheels basicsr
+	$(BIN)/pip download $(PINNED) $(TARGET) --dest build/wheels \
+		annotated-types isal lmdb pydantic pydantic-core spandrel typing-extensions typing-inspection
+	mv build/wheels $@
+
+.venv-offline/.installed-dev:
+	$(PYTHON) -m venv --without-pip $(@D)
+	site=$$(echo $(@D)/lib/python*/site-packages) && cp atdsr/plugin/atdsr.pth $$site && \
+		$(PYTHON) -c 'import os, site; print(f"{os.getcwd()}\nimport site; [*map(site.addsitedir, {site.getsitepackages()})]")' \
+		>$$site/machine.pth
+	$(@D)/bin/python -m pip install --quiet --no-index --no-deps --no-compile wheels/*.whl
+	touch $@
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from atdsr import archs, networks
 from atdsr.fast import accelerating
-from atdsr.inference.devices import cpu_computes_in
+from atdsr.inference.devices import computes_in
 
 Side = Literal["ours", "baseline", "plain"]
 
@@ -23,13 +23,15 @@ class Case:
     size: tuple[int, int]
     batch: int = 1
     training: bool = False
-    # Each side runs compiled and not, in bfloat16 where the device has it, and its quickest way counts.
-    at_best: bool = False
+    at_best: bool = False  # each side runs compiled and not, and its quicker way counts
     use_checkpoint: bool = False
+    half: bool = False  # in bfloat16, where the device has it
+    blocks: int | None = None  # of ATD's, if not all
 
     def __str__(self) -> str:
         height, width = self.size
-        notes = {"training step": self.training, "at best": self.at_best}
+        notes = {"training step": self.training, "bfloat16": self.half, "at best": self.at_best}
+        notes[f"{self.blocks} block"] = self.blocks is not None
         return ", ".join(
             [f"`{self.preset}` {self.batch}x{height}x{width}", *(note for note, on in notes.items() if on)]
         )
@@ -52,6 +54,7 @@ CPU_SIZES = [
     Case("akdt", (75, 100)),
     Case("akdt", (700, 940)),
 ]
+CPU_HALF = [*CPU_TIMES[:3], *CPU_TIMES[-2:]]
 CPU_BEST = [Case("atd_light_cvpr", (128, 128), at_best=True), Case("akdt", (256, 256), at_best=True)]
 CPU_MEMORY = [
     Case("atd_light_cvpr", (256, 256)),
@@ -63,29 +66,35 @@ RECIPES = [
     Case(preset, (side, side), training=True)
     for preset, side in (("atd_light", 64), ("atd", 64), ("atd_u", 128), ("akdt", 128))
 ]
-GPU_CASES = [
-    *(
-        Case(preset, (180, 320), at_best=True)
-        for preset in ("atd_light_cvpr", "atd_cvpr", "atd_light", "atd")
-    ),
-    *(Case(preset, (720, 1280), at_best=True) for preset in ("atd_light_cvpr", "akdt")),
-    Case("atd_light_cvpr", (64, 64), batch=16, training=True, at_best=True),
-    Case("atd_cvpr", (64, 64), batch=8, training=True, at_best=True),
-    Case("akdt", (128, 128), batch=8, training=True, at_best=True),
-]
 
 
 def build(case: Case, side: Side) -> nn.Module:
     torch.manual_seed(0)
     overrides: dict[str, Any] = {"upscale": 4} if archs.PRESETS[case.preset]["type"] == "ATD" else {}
+    if case.blocks:
+        config = networks.resolve(case.preset)
+        overrides |= {key: getattr(config, key)[: case.blocks] for key in ("depths", "num_heads")}
     net = networks.build(case.preset, use_checkpoint=case.use_checkpoint, **overrides)
     if side == "ours":
         return net
     if side == "baseline" and case.preset.endswith("cvpr"):
-        return spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model
+        return _with_kept_mask(spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model)
     plain = networks.build_plain(net.config.network_g())
     plain.load_state_dict(net.state_dict())
     return plain
+
+
+def _with_kept_mask(net: Any) -> nn.Module:
+    """spandrel builds its windows' mask on the CPU in every pass, which would be unfair to count on a GPU."""
+    make, masks = net.calculate_mask, {}
+
+    def kept(size: list[int]) -> torch.Tensor:
+        if tuple(size) not in masks:
+            masks[tuple(size)] = make(size).to(net.conv_first.weight.device)
+        return masks[tuple(size)]
+
+    net.calculate_mask = kept
+    return net
 
 
 def operations(case: Case) -> int:
@@ -113,7 +122,7 @@ def prepare(case: Case, side: Side, device: torch.device, *, compiled: bool = Fa
     """One inference, or one training step with AdamW, ready to be timed."""
     net = build(case, side).to(device).train(case.training)
     image = torch.rand(case.batch, 3, *case.size, device=device)
-    half = case.at_best and (device.type == "cuda" or cpu_computes_in(torch.bfloat16))
+    half = case.half and computes_in(device, torch.bfloat16)
     if half and not case.training:
         net, image = net.bfloat16(), image.bfloat16()
     if compiled:

@@ -1,4 +1,4 @@
-"""The networks' time and peak memory against the best other implementation, on the GPU if there is one.
+"""The networks' time and peak memory against the best other implementation, on a CPU.
 
     python -m benchmarks.networks [TABLE...] [--only TEXT]
 
@@ -24,7 +24,7 @@ from atdsr.allocator import release_freed_memory, reuse_freed_memory
 from benchmarks import network_cases as cases
 from benchmarks.network_cases import Case, Side, prepare
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+DEVICE = torch.device("cpu")
 # A figure takes three rounds; more if they are short, and fewer if they are long.
 _ROUNDS, _LEAST_SECONDS, _MOST_SECONDS = 3, 4.0, 20.0
 
@@ -51,6 +51,11 @@ def time_row(case: Case, other: Side = "baseline", ours: Side = "ours") -> list[
     return [str(case), *cells, f"{min(sides[0]) / min(sides[1]):.2f}x"]
 
 
+def half_row(case: Case) -> list[str]:
+    full, half = alternate([prepare(own, "ours", DEVICE) for own in (case, replace(case, half=True))])
+    return [str(case), f"{full:.3f} s", f"{half:.3f} s", f"{full / half:.2f}x"]
+
+
 def _process_bytes(field: str) -> int:
     found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     assert found
@@ -62,11 +67,6 @@ def peak_extra_bytes(case: Case, side: Side) -> int:
     reuse_freed_memory()
     prepare(replace(case, size=(16, 16)), side, DEVICE)()  # loads the kernels' code
     run = prepare(case, side, DEVICE)
-    if DEVICE.type == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        run()
-        return torch.cuda.max_memory_allocated() - before
     release_freed_memory()  # Otherwise the run would reuse the warm-up's memory unseen.
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _process_bytes("VmRSS")
@@ -110,12 +110,9 @@ def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list
     at_best = ["baseline, eager / compiled", "ours, eager / compiled", "speed-up"]
     memory = ["baseline", "ours", "share"]
     yield "recipes", ["time, memory", "with `use_checkpoint`"], cases.RECIPES, recipe_row
-    if DEVICE.type == "cuda":
-        yield "best", at_best, cases.GPU_CASES, time_row
-        yield "memory", memory, cases.GPU_CASES, memory_row
-        return
     yield "time", [*timing, "arithmetic alone"], cases.CPU_TIMES, bounded_row
     yield "sizes", timing, cases.CPU_SIZES, time_row
+    yield "half", ["float32", "bfloat16", "speed-up"], cases.CPU_HALF, half_row
     yield "best", at_best, cases.CPU_BEST, time_row
     yield "memory", memory, cases.CPU_MEMORY, memory_row
     known = [case for case in cases.CPU_TIMES if case.preset.endswith("cvpr")]
@@ -129,10 +126,7 @@ def main() -> None:
     arguments = parser.parse_args()
     reuse_freed_memory()
     torch._dynamo.config.recompile_limit = 128  # as in training
-    if DEVICE.type == "cuda":
-        where = torch.cuda.get_device_name()
-    else:
-        where = f"{torch.get_num_threads()} threads, {peak_gflops():.0f} GFLOP/s in a large matrix product"
+    where = f"{torch.get_num_threads()} threads, {peak_gflops():.0f} GFLOP/s in a large matrix product"
     print(f"torch {torch.__version__}, {where}")
     for name, header, chosen, row in tables():
         if name in arguments.tables or not arguments.tables:

@@ -30,9 +30,9 @@ SCALE = 4
 SIZES = {"train": [(480, 480)] * 32, "val": [(512, 512), (288, 288), (256, 256), (280, 280), (344, 228)]}
 
 
-def write_folders(root: Path, phase: str) -> dict[str, Any]:
+def write_folders(root: Path, phase: str, sizes: list[tuple[int, int]]) -> dict[str, Any]:
     gt, lq = root / phase / "gt", root / phase / "lq"
-    for number, (height, width) in enumerate(SIZES[phase]):
+    for number, (height, width) in enumerate(sizes):
         image = data.astronaut()[:height, :width]
         write_image(gt / f"{number}.png", image)
         write_image(lq / f"{number}.png", image[::SCALE, ::SCALE])
@@ -40,15 +40,16 @@ def write_folders(root: Path, phase: str) -> dict[str, Any]:
     return {"name": phase, "type": "PairedImageDataset", **folders}
 
 
-def options(root: Path, batch: int, iterations: int) -> dict[str, Any]:
-    loading = {"gt_size": 64 * SCALE, "use_hflip": True, "use_rot": True}
+def options(root: Path, batch: int, iterations: int, *, tiny: bool) -> dict[str, Any]:
+    train, val = (write_folders(root, phase, [(64, 64)] if tiny else SIZES[phase]) for phase in SIZES)
+    loading = {"gt_size": (16 if tiny else 64) * SCALE, "use_hflip": True, "use_rot": True}
     loading |= {"batch_size_per_gpu": batch, "num_worker_per_gpu": 1}
     score = {"crop_border": SCALE, "test_y_channel": True}
     return {
         "scale": SCALE,
         "num_gpu": int(torch.cuda.is_available()),
         "manual_seed": 0,
-        "datasets": {"train": write_folders(root, "train") | loading, "val": write_folders(root, "val")},
+        "datasets": {"train": train | loading, "val": val},
         "network_g": {"type": "ATD", "preset": "atd_light_cvpr", "upscale": SCALE},
         "path": {},
         "train": {
@@ -99,10 +100,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--iterations", type=int, default=10)
+    parser.add_argument("--rehearse", action="store_true", help="two tiny steps, to see that this runs")
     arguments = parser.parse_args()
+    if arguments.rehearse:
+        arguments.batch, arguments.iterations = 1, 2
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        opt = options(root, arguments.batch, arguments.iterations)
+        opt = options(root, arguments.batch, arguments.iterations, tiny=arguments.rehearse)
         ours = run(root, opt, "RestorationModel", "atdsr", "train")
         theirs = run(root, opt, "SRModel", "benchmarks.spandrel_training", ATDSR_NO_HOOK="1")
     print("| `atd_light_cvpr` x4 | BasicSR with spandrel | ours | speed-up |\n" + "| --- " * 4 + "|")

@@ -22,12 +22,12 @@ def shared():
 @pytest.fixture
 def half_precision(monkeypatch):
     """Compute in 16 bits when asked to, even on a CPU that is slow at it."""
-    monkeypatch.setattr("atdsr.inference.devices.cpu_computes_in", lambda dtype: True)
+    monkeypatch.setattr("atdsr.inference.devices.computes_in", lambda device, dtype: True)
 
 
 @pytest.fixture
 def no_half_precision(monkeypatch):
-    monkeypatch.setattr("atdsr.inference.devices.cpu_computes_in", lambda dtype: False)
+    monkeypatch.setattr("atdsr.inference.devices.computes_in", lambda device, dtype: False)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -76,7 +76,9 @@ def restore(
     tile: Annotated[
         int | None, Option(help="The side of a tile in input pixels, in place of the budget.")
     ] = None,
-    precision: Annotated[Literal["fp32", "bf16", "fp16"], Option(help="Number format.")] = "fp32",
+    precision: Annotated[
+        Literal["tf32", "fp32", "bf16", "fp16"], Option(help="Number format. On a CPU, tf32 is fp32.")
+    ] = "tf32",
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:1, mps; by default a GPU if there is one.")
     ] = None,

@@ -95,6 +95,7 @@ def open_reader(folder: str) -> lmdb.Environment:
     """The process's one handle on a database, which closes with its last user: lmdb refuses a second.
 
     It is read-only and takes no locks, so a forked worker can go on using its parent's.
+    Readahead stays on: lmdb touches every page of a record, which takes 40 times as long one by one.
     """
     try:
         status, key = Path(folder, DATA_NAME).stat(), identity(Path(folder, DATA_NAME))

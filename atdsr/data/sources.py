@@ -21,6 +21,9 @@ from atdsr.imaging.pictures import Header
 logger = logging.getLogger(__name__)
 
 
+_LARGE_RECORD_BYTES = 1 << 20
+
+
 class Source(ABC):
     """Named images. Names are sorted, relative, and end in an extension."""
 
@@ -88,7 +91,12 @@ class LmdbSource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker opens a handle of its own.
-        return {key: value for key, value in vars(self).items() if key != "_environment"}
+        return {key: value for key, value in vars(self).items() if key not in ("_environment", "_views")}
+
+    @cached_property
+    def _views(self) -> dict[str, np.ndarray]:
+        """Looking a record up reads all of it from disk. Through a kept view, a patch reads only its rows."""
+        return {}
 
     @cached_property
     def _environment(self) -> lmdb.Environment:
@@ -99,6 +107,8 @@ class LmdbSource(Source):
         return Header(entry.height, entry.width, 3 if entry.channels > 2 else 1)
 
     def read(self, name: str) -> np.ndarray:
+        if name in self._views:
+            return self._views[name]
         try:
             with self._environment.begin(buffers=True) as transaction:
                 record = transaction.get(self._entries[name].key.encode())
@@ -108,6 +118,8 @@ class LmdbSource(Source):
             raise AtdsrError(f"{self.path(name)}: is no longer in the database")
         # Nothing writes to a finished set, so its pages stay as they are after the transaction.
         pixels = lmdb_format.view_raw(memoryview(record))
+        if pixels is not None and not pixels.flags.owndata and pixels.nbytes >= _LARGE_RECORD_BYTES:
+            self._views[name] = pixels
         return drop_alpha(decode(io.BytesIO(record), self.path(name)).pixels) if pixels is None else pixels
 
     def needs_decoding(self, name: str) -> bool:

@@ -9,12 +9,12 @@ import lmdb
 from atdsr.data.lmdb_format import DATA_NAME, INDEX_NAME, IndexEntry, escape_key, used_bytes
 from atdsr.files import atomic_write
 
-FIRST_MAP_BYTES = 1 << 26
+MAP_STEP_BYTES = 1 << 26
 
 
 class LmdbWriter:
     def __init__(self, folder: Path) -> None:
-        self._environment = lmdb.open(os.fspath(folder), map_size=FIRST_MAP_BYTES, lock=False, sync=False)
+        self._environment = lmdb.open(os.fspath(folder), map_size=MAP_STEP_BYTES, lock=False, sync=False)
         self._index = (folder / INDEX_NAME).open("w", encoding="ascii", newline="\n")
         self._lock = threading.Lock()
 
@@ -27,17 +27,20 @@ class LmdbWriter:
                         transaction.put(escape_key(stem).encode("ascii"), content)
                     return
                 except lmdb.MapFullError:
-                    self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+                    # In small steps, since on Windows the whole map takes disk space at once.
+                    self._environment.set_mapsize(self._environment.info()["map_size"] + MAP_STEP_BYTES)
 
     def add_to_index(self, entries: list[IndexEntry]) -> None:
         self._index.writelines(entry.line() for entry in entries)
 
     def finish(self) -> None:
-        # LMDB may leave its last free pages unwritten, which would look like a file that is cut short.
         data, size = Path(self._environment.path(), DATA_NAME), used_bytes(self._environment)
-        if data.stat().st_size < size:
-            os.truncate(data, size)
-        self._environment.sync(True)
+        self._environment.close()
+        # LMDB may leave its last free pages unwritten, which would look like a file that is cut short.
+        # On Windows it makes the file as large as the map, which cannot be cut while it is open.
+        with data.open("r+b") as file:
+            file.truncate(size)
+            os.fsync(file.fileno())
         self._index.flush()
         os.fsync(self._index.fileno())
 

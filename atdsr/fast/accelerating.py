@@ -12,7 +12,7 @@ from atdsr.archs.atd_layer import ATDLayer
 from atdsr.archs.base import Layer
 from atdsr.archs.parts import Conv3x3, to_pixels, to_planes
 from atdsr.fast import akdt, atd, ops
-from atdsr.fast.backends import say_once
+from atdsr.fast.backends import prepare_for_compiling, say_once
 from atdsr.fast.changes import Snapshot, is_watched
 from atdsr.fast.trial import Trial
 
@@ -46,6 +46,7 @@ class _Fast(nn.Module):
         # The compiler cannot follow the check, so it is made out here.
         if self._compiled_call_impl is not None:
             self._compiled_is_fast = self.runs_fast()
+            prepare_for_compiling(next(self.parameters()).device)
         return super().__call__(*inputs, **keywords)
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:

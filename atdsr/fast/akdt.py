@@ -12,10 +12,7 @@ from torch import Tensor
 
 from atdsr.archs.parts import to_pixels, to_planes
 from atdsr.fast import ops
-from atdsr.fast.tensors import added, full_precision, joined, project, project_each, summed_products, widened
-
-# The square of the floor that normalising a vector puts under its length.
-_LEAST_SQUARE = 1e-24
+from atdsr.fast.tensors import LEAST_SQUARE, added, exact_product, full_precision, joined, widened
 
 
 def forward(block: Any, x: Tensor) -> Tensor:
@@ -70,25 +67,39 @@ def _attention(attn: Any, norm: Any, x: Tensor) -> Tensor:
     source, maps = _source(attn.ldr_qkv, norm, None, x) if attn.guided else _source(None, norm, attn.qkv, x)
     with full_precision(x):
         qk, v = maps.split([2 * x.shape[-1], x.shape[-1]])
-        moments = qk @ _second_moments(source)
-        scales = (moments * qk).sum(dim=-1, keepdim=True).clamp(min=_LEAST_SQUARE).rsqrt()
+        moments = exact_product(qk, _SecondMoments.apply(source))
+        scales = (moments * qk).sum(dim=-1, keepdim=True).clamp(min=LEAST_SQUARE).rsqrt()
         q_moments = (moments * scales).unflatten(1, (2, attn.heads, -1))[:, 0]
         k = (qk * scales).unflatten(1, (2, attn.heads, -1))[:, 1]
-        weights = (q_moments @ k.mT * attn.temperature).softmax(dim=-1)
+        weights = (exact_product(q_moments, k.mT) * attn.temperature).softmax(dim=-1)
         mixed = _weight(attn.project_out) @ (weights @ v.unflatten(0, (attn.heads, -1))).flatten(1, 2)
     weight, bias = mixed.to(source.dtype).split([source.shape[-1], 1], dim=2)
     own = attn.project_out.bias
-    return project_each(
+    return ops.project(
         source, weight, bias.squeeze(2) if own is None else bias.squeeze(2) + own.to(bias.dtype)
     )
 
 
-def _second_moments(source: Tensor) -> Tensor:
-    """For each image, the mean over pixels of the outer product of [source, 1] with itself."""
-    source, count = widened(source), source.shape[1] * source.shape[2]
-    means = source.flatten(1, 2).mean(dim=1, keepdim=True)
-    products = summed_products(source, source) / count
-    return torch.cat([torch.cat([products, means.mT], dim=2), F.pad(means, (0, 1), value=1.0)], dim=1)
+class _SecondMoments(torch.autograd.Function):
+    """For each image, the mean over pixels of the outer product of [source, 1] with itself.
+
+    Autograd would make a map for each of the source's three uses, and add them up.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, source: Tensor) -> Tensor:
+        ctx.save_for_backward(source)
+        source, count = widened(source), source.shape[1] * source.shape[2]
+        means = source.flatten(1, 2).mean(dim=1, keepdim=True)
+        products = ops.own_products(source) / count
+        return torch.cat([torch.cat([products, means.mT], dim=2), F.pad(means, (0, 1), value=1.0)], dim=1)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (source,) = ctx.saved_tensors
+        matrices = (grad + grad.mT)[:, :-1] / (source.shape[1] * source.shape[2])
+        with full_precision(source):
+            return ops.project(widened(source), matrices[..., :-1], matrices[..., -1]).to(source.dtype)
 
 
 def _add_feed_forward(ffn: Any, norm: Any, x: Tensor) -> Tensor:
@@ -96,5 +107,5 @@ def _add_feed_forward(ffn: Any, norm: Any, x: Tensor) -> Tensor:
     (source, widen), out = _source(ffn.ldr, norm, ffn.project_in, x), ffn.project_out
     if ffn.gate:
         return ops.add_gated(x, source, widen, _matrix(_weight(out), out.bias))
-    hidden = project(source, widen[:, :-1].to(source.dtype), widen[:, -1].to(source.dtype))
-    return added(x, project(F.gelu(hidden), out.weight.flatten(1), out.bias))
+    hidden = ops.project(source, widen[:, :-1].to(source.dtype), widen[:, -1].to(source.dtype).contiguous())
+    return added(x, ops.project(F.gelu(hidden), out.weight.flatten(1), out.bias))

@@ -17,8 +17,12 @@ Body = TypeVar("Body", bound=Callable[..., Any])
 
 # Under BasicSR's logger, so that it reaches a run's log file.
 logger = logging.getLogger("basicsr.atdsr")
+TRITON_SWITCH = "ATDSR_TRITON"
+
 _said: set[str] = set()
 _broken: dict[str, str] = {}
+# The kernels that compiled layers call, by kind of device.
+_traceable: dict[str, dict[str, Callable[..., Any]]] = {}
 
 
 class KernelError(Exception):
@@ -32,14 +36,14 @@ def say_once(message: str, key: str | None = None) -> None:
 
 
 def is_eager_cpu(x: Tensor) -> bool:
-    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+    return x.is_cpu and not torch.compiler.is_compiling()
 
 
 def name_for(device: torch.device) -> str | None:
     """The back end that is asked for on this kind of device."""
     if device.type == "cpu" and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
         return "cpu"
-    return None
+    return "triton" if device.type == "cuda" and os.environ.get(TRITON_SWITCH) == "1" else None
 
 
 @cache
@@ -63,6 +67,12 @@ def _give_up(backend: str, error: BaseException) -> None:
     say_once(f"The {backend} kernels cannot be used, so the networks run more slowly. {_broken[backend]}")
 
 
+def prepare_for_compiling(device: torch.device) -> None:
+    """The compiler cannot follow the choice of a back end. It does better than to call the CPU's."""
+    is_wanted = name_for(device) == "triton" and not fault_of("triton")
+    _traceable[device.type] = _kernels("triton") if is_wanted else {}
+
+
 def _by_kernel(name: str, arguments: tuple[Any, ...]) -> Any:
     # A dispatch mode would not see into a kernel, and its tensors may have no memory.
     if is_in_torch_dispatch_mode() or arguments[0].dtype == torch.float64:
@@ -80,13 +90,16 @@ def _by_kernel(name: str, arguments: tuple[Any, ...]) -> Any:
 
 def operation(body: Body) -> Body:
     """Decorates an operation's PyTorch body, whose first argument is a map."""
-    is_fused = body.__name__ == "attend"  # PyTorch's fused attention has no second derivative either
+    name = body.__name__
+    is_fused = name in ("attend", "read_fused")  # PyTorch's fused attention has no second derivative either
 
     @wraps(body)
     def run(*arguments: Any) -> Any:
         if torch.compiler.is_compiling():
-            return body(*arguments)
-        result = _by_kernel(body.__name__, arguments)
+            kernel = _traceable.get(arguments[0].device.type, {}).get(name)
+            result = kernel(*arguments) if kernel and not torch.compiler.is_exporting() else None
+            return body(*arguments) if result is None else result
+        result = _by_kernel(name, arguments)
         if result is None:
             result = body(*arguments)
             if not is_fused:
@@ -97,6 +110,16 @@ def operation(body: Body) -> Body:
         return _SecondDerivative.apply(result, body, layout, *leaves)
 
     return cast(Body, run)
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a kernel's backward pass. Second derivatives go around it, and give it nothing to do."""
+
+    @wraps(backward)
+    def unless_bypassed(ctx: Any, *grads: Any) -> Any:
+        return (None,) * len(ctx.needs_input_grad) if torch.is_grad_enabled() else backward(ctx, *grads)
+
+    return unless_bypassed
 
 
 class _SecondDerivative(torch.autograd.Function):

@@ -29,10 +29,10 @@ def by_window(x: Tensor, window: int, shifted: bool) -> Grouping:
     Swin rolls the image and masks the pixels that the roll brings together. That leaves half and
     quarter windows along the borders, so here those are groups of their own, and nothing is masked.
     """
-    if torch.compiler.is_compiling() or type(x) is not Tensor:
+    if torch.compiler.is_compiling():
         return _windows(x.shape[:3], window, shifted, x.device)
     with torch.inference_mode(False):  # or training could not use the same tables
-        return _kept_windows(x.shape[:3], window, shifted, x.device)
+        return _kept_windows(x.shape[:3], window, shifted, x.device, getattr(x, "fake_mode", None))
 
 
 def _windows(size: torch.Size, window: int, shifted: bool, device: torch.device) -> Grouping:
@@ -56,14 +56,17 @@ def _windows(size: torch.Size, window: int, shifted: bool, device: torch.device)
     return Grouping(members, torch.empty_like(pixels).scatter(0, order, pixels))
 
 
-# Both kinds of window at each of a U's four levels.
-_kept_windows = lru_cache(8)(_windows)
+@lru_cache(8)  # both kinds of window at each of a U's four levels
+def _kept_windows(size: torch.Size, window: int, shifted: bool, device: torch.device, _: object) -> Grouping:
+    """The last argument keeps the tables of fake tensors apart."""
+    return _windows(size, window, shifted, device)
 
 
 def by_category(category: Tensor, size: int) -> Grouping:
     """Each image's pixels in stable order of category; the last group is filled with its own mirror."""
     batch, count = category.shape[0], category.shape[1] * category.shape[2]
-    size = cast(int, torch.sym_min(size, count))
+    # PyTorch 2.11 compiles only the first, and only the second keeps an exported graph's sizes free.
+    size = min(size, count) if torch.compiler.is_dynamo_compiling() else cast(int, torch.sym_min(size, count))
     filled = (count + size - 1) // size * size
     position = torch.arange(filled, device=category.device)
     pixels = position[:count].expand(batch, count)

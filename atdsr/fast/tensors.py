@@ -1,19 +1,20 @@
 """Plain PyTorch on batch x height x width x channels maps, in the forms that each device runs fastest."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.grad import conv2d_weight
 
 from atdsr.archs.parts import to_pixels, to_planes
 from atdsr.fast.backends import is_eager_cpu
 
 # On a CPU, work goes in pieces of about this many numbers, which stay in the cache between steps.
 CACHE_NUMBERS = 1 << 20
-_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+# The square of the floor that normalising a vector puts under its length.
+LEAST_SQUARE = 1e-24
 
 
 def full_precision(x: Tensor) -> AbstractContextManager[object]:
@@ -24,51 +25,59 @@ def full_precision(x: Tensor) -> AbstractContextManager[object]:
     return nullcontext()
 
 
+def as_autocast(x: Tensor) -> Tensor:
+    """Cast once what autocast would cast for each of several products."""
+    device = x.device.type
+    is_cast = device != "meta" and torch.is_autocast_enabled(device) and x.dtype != torch.float64
+    return x.to(torch.get_autocast_dtype(device)) if is_cast else x
+
+
 def widened(x: Tensor) -> Tensor:
     """`x` in float32 at the least."""
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+    return x if x.dtype == torch.float64 else x.float()
+
+
+def exact_product(left: Tensor, right: Tensor) -> Tensor:
+    """A product of batches of matrices that is never rounded to TF32: for choices, and sums that cancel."""
+    if left.is_cuda and torch.compiler.is_compiling():  # which would not see the switch, and fuses this
+        return (left[..., None] * right[..., None, :, :]).sum(dim=-2)
+    with full_precision(left), tf32(allowed=False) if left.is_cuda else nullcontext():
+        return left @ right
+
+
+@contextmanager
+def tf32(*, allowed: bool) -> Iterator[None]:
+    """Whether a GPU may round the float32 inputs of products and convolutions to TF32's ten bits."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # Reading the older switches fails once a program has used the newer. Writing them sets both.
+    before = [own.fp32_precision == "tf32" for own in (matmul, cudnn.conv)]  # type: ignore[attr-defined]
+    matmul.allow_tf32 = cudnn.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
+
+
+class Variance(torch.autograd.Function):
+    """Each pixel's variance and mean. Its gradient takes one pass over the map, not autograd's three."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        variance, mean = torch.var_mean(x, dim=-1, keepdim=True, correction=0)
+        ctx.save_for_backward(x, mean)
+        return variance, mean
+
+    @staticmethod
+    def backward(ctx: Any, variance_grad: Tensor, mean_grad: Tensor) -> Tensor:
+        x, mean = ctx.saved_tensors
+        slope = variance_grad * (2 / x.shape[-1])
+        return torch.addcmul(torch.addcmul(mean_grad / x.shape[-1], mean, slope, value=-1), x, slope)
 
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None, dilation: int = 1) -> Tensor:
     """A convolution that keeps the size; depthwise if the kernel has one input channel."""
     padding, groups = weight.shape[-1] // 2 * dilation, x.shape[-1] // weight.shape[1]
     return to_pixels(F.conv2d(to_planes(x), weight, bias, 1, padding, dilation, groups))
-
-
-def _prefers_convolutions(x: Tensor) -> bool:
-    """Convolutions run in oneDNN, which uses AVX-512 where MKL's matrix products may not.
-
-    That is up to twice as fast. Without AVX-512 they are equal, but for oneDNN's slower weight gradients.
-    """
-    return is_eager_cpu(x) and _HAS_AVX512
-
-
-def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A matrix on every pixel."""
-    if _prefers_convolutions(x):
-        # Dilating a 1x1 kernel changes nothing, but makes PyTorch choose oneDNN on a single thread too.
-        return convolve(x, weight[:, :, None, None], bias, dilation=2)
-    return F.linear(x, weight, bias)
-
-
-def project_each(x: Tensor, weights: Tensor, biases: Tensor | None = None) -> Tensor:
-    """Each image's own matrix on its pixels. A single matrix serves the whole batch."""
-    if weights.shape[0] == 1:
-        return project(x, weights.squeeze(0), None if biases is None else biases.squeeze(0))
-    pixels = x.flatten(1, 2)
-    out = pixels @ weights.mT if biases is None else torch.baddbmm(biases[:, None], pixels, weights.mT)
-    return out.unflatten(1, x.shape[1:3])
-
-
-def summed_products(left: Tensor, right: Tensor) -> Tensor:
-    """For each image, the sum over its pixels of the outer product of two maps, in float32 at the least."""
-    left, right = widened(left), widened(right)
-    with full_precision(left):
-        if _prefers_convolutions(left) and len(left) == 1:
-            # This is a 1x1 kernel's gradient; see `project` for why, and for the dilation.
-            shape = (left.shape[-1], right.shape[-1], 1, 1)
-            return conv2d_weight(to_planes(right), shape, to_planes(left), dilation=2)[None, :, :, 0, 0]
-        return left.flatten(1, 2).mT @ right.flatten(1, 2)
 
 
 def bands(x: Tensor, widest: int) -> Sequence[Tensor]:

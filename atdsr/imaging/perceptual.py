@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from atdsr.fast.tensors import tf32
 from atdsr.imaging.color import swap_red_blue, to_channels
 from atdsr.imaging.metrics import cropped_pair
 from atdsr.imaging.vgg import VGG16
@@ -65,6 +66,7 @@ def _maps(images: list[Tensor], pool: Callable[[Tensor], Tensor]) -> Iterator[tu
 
 
 @torch.no_grad()
+@tf32(allowed=False)
 def lpips(img: np.ndarray, img2: np.ndarray, crop_border: int = 0, input_order: str = "HWC") -> float:
     """Learned perceptual image patch similarity. Images are as `psnr` takes them."""
     sums, counts = np.zeros(5), np.zeros(5)
@@ -86,6 +88,7 @@ def _moments(first: Tensor, second: Tensor) -> Tensor:
 
 
 @torch.no_grad()
+@tf32(allowed=False)
 def dists(img: np.ndarray, img2: np.ndarray, crop_border: int = 0, input_order: str = "HWC") -> float:
     """Deep image structure and texture similarity, at the images' own size."""
     images = _images(img, img2, crop_border, input_order)

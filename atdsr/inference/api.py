@@ -40,7 +40,7 @@ def restore(  # type: ignore[misc]
     memory_gb: float | None = None,
     tile: int | None = None,
     self_ensemble: bool = False,
-    precision: Precision = "fp32",
+    precision: Precision = "tf32",
     device: str | None = None,
     existing: Existing = "fail",
     progress: bool = True,

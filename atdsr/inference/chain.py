@@ -15,13 +15,14 @@ from torch import Tensor
 from atdsr.archs import Restorer
 from atdsr.checkpoints import load
 from atdsr.errors import AtdsrError
+from atdsr.fast.tensors import tf32
 from atdsr.inference import sizes
 from atdsr.inference.bands import Rows
 from atdsr.inference.blending import Span
 from atdsr.inference.devices import autocast_type, choose_device
 from atdsr.inference.tiling import OVERLAP, Step, Tiling, evaluating, network_step, run_in_tiles
 
-Precision = Literal["fp32", "bf16", "fp16"]
+Precision = Literal["tf32", "fp32", "bf16", "fp16"]
 Net = Restorer | str | Path
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # What the rows between the networks may take in all.
@@ -34,7 +35,7 @@ class Settings:
     memory_gb: float | None = None
     tile: int | None = None
     self_ensemble: bool = False
-    precision: Precision = "fp32"
+    precision: Precision = "tf32"
     device: str | None = None  # for the networks that are given by name
 
 
@@ -76,6 +77,8 @@ class Link:
         )
         if self.dtype is not None:
             step = torch.autocast(self.device.type, self.dtype)(step)
+        if self.device.type == "cuda":
+            step = tf32(allowed=self.settings.precision != "fp32")(step)
         with evaluating(self.net):
             # Whole, unless a GPU runs out of memory.
             return run_in_tiles(step, tile, self.scale, replace(self.tiling, max_pixels=2**62))[0]

@@ -48,8 +48,15 @@ def choose_device(name: str | None = None) -> torch.device:
         raise AtdsrError(f"device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
 
 
-def cpu_computes_in(dtype: torch.dtype) -> bool:
-    """Whether this CPU has vector code for a 16-bit format. Without it, products can be 90 times slower."""
+def computes_in(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether the device is fast at a 16-bit format. On a CPU that is not, products can be 90 times slower.
+
+    A GPU before Ampere emulates bfloat16, with an attention that stores every score.
+    """
+    if device.type == "cuda":
+        return dtype == torch.float16 or torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type != "cpu":
+        return True
     name = "bf16" if dtype == torch.bfloat16 else "fp16"
     return (
         torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, f"_is_mkldnn_{name}_supported")()
@@ -60,7 +67,10 @@ def autocast_type(
     device: torch.device, wish: torch.dtype | None, logger: logging.Logger
 ) -> torch.dtype | None:
     """The 16-bit format to compute in, or None for float32."""
-    if wish is None or device.type != "cpu" or cpu_computes_in(wish):
+    if wish is None or computes_in(device, wish):
         return wish
-    logger.warning(f"This CPU has no fast {str(wish).removeprefix('torch.')}, so float32 is used instead.")
+    kind, cure = ("GPU", " It is fast at float16.") if device.type == "cuda" else ("CPU", "")
+    logger.warning(
+        f"This {kind} has no fast {str(wish).removeprefix('torch.')}, so float32 is used instead.{cure}"
+    )
     return None

@@ -29,6 +29,7 @@ _OUR_MODELS_KEYS = {
     "compile": False,
     "train.use_bf16": False,
     "train.use_fp16": False,
+    "train.use_tf32": True,
     "train.use_grad_clip": False,
     "train.accumulation_steps": 1,
     "train.losses": [],

@@ -133,6 +133,9 @@ class TrainOptions(Block):
     mixing_augs: MixingOptions | None = Field(None, description="Mixup.")
     use_bf16: bool = Field(False, description="Run the forward pass under bfloat16 autocast.")
     use_fp16: bool = Field(False, description="Run it under float16 autocast, with loss scaling.")
+    use_tf32: bool = Field(
+        True, description="On a GPU, round the inputs of float32 products to TF32. Validation never does."
+    )
     accumulation_steps: PositiveInt = Field(
         1, description="Batches per device and step. It multiplies the effective batch."
     )

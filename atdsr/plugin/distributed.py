@@ -29,7 +29,8 @@ def init_distributed(launcher: str, dist_params: Mapping[str, Any] | None, *, us
     _require("pytorch", "torchrun", "RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
     backend = "gloo"  # also for a file that names nccl, as the authors' do, so that it runs on a CPU
     if use_gpu and torch.cuda.is_available():
-        backend = params.get("backend") or "nccl"
+        if dist.is_nccl_available():  # not on Windows
+            backend = params.get("backend") or "nccl"
         torch.cuda.set_device(_local_gpu())
     timeout = timedelta(seconds=params["timeout"]) if params.get("timeout") else None
     dist.init_process_group(backend, timeout=timeout)
@@ -44,10 +45,11 @@ def _leave() -> None:
 
 def _local_gpu() -> int:
     local_rank, visible = int(os.environ.get("LOCAL_RANK", os.environ["RANK"])), torch.cuda.device_count()
-    if visible == 1:  # a scheduler that binds GPUs to tasks shows each task only its own
+    by_torchrun = int(os.environ.get("LOCAL_WORLD_SIZE", 0))
+    if visible == 1 and not by_torchrun:  # a scheduler that binds GPUs to tasks shows each task only its own
         return 0
-    if local_rank >= visible:
-        raise AtdsrError(f"this node has {visible} GPUs, but more processes were started on it")
+    if max(by_torchrun, local_rank + 1) > visible:
+        raise AtdsrError(f"this node has {visible} GPU(s), but more processes were started on it")
     return local_rank
 
 

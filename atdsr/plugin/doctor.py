@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from atdsr.fast import SWITCH, backends, is_switched_off
-from atdsr.inference.devices import cpu_computes_in, gpu_trouble
+from atdsr.inference.devices import computes_in, gpu_trouble
 
 _PACKAGES = ("atdsr", "torch", "basicsr", "numba", "numpy", "pillow")
 
@@ -49,7 +49,7 @@ def examine() -> tuple[dict[str, str], list[str]]:
     """Facts by name, and problems."""
     facts = {"python": f"{platform.python_version()} on {platform.platform()}"}
     facts |= {package: _version(package) or "not installed" for package in _PACKAGES}
-    half = "with" if cpu_computes_in(torch.bfloat16) else "without"
+    half = "with" if computes_in(torch.device("cpu"), torch.bfloat16) else "without"
     facts["cpu"] = (
         f"{torch.backends.cpu.get_cpu_capability()}, {half} bfloat16, {torch.get_num_threads()} thread(s)"
     )

@@ -33,6 +33,8 @@ def explained(error: BaseException) -> AtdsrError | None:
         advice = f"another process of the run has ended or cannot be reached; see its output. {_RESUME}"
     else:
         return None
+    if last_error := str(error).partition("Last error:")[2].strip():  # where NCCL gives its reason
+        cause += f"\n  NCCL: {last_error}"
     return AtdsrError(f"{advice}\n  PyTorch: {cause}")
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from atdsr.errors import AtdsrError
 from atdsr.imaging.perceptual import SMALLEST_SIDE, lpips_map, max_pool
 from atdsr.imaging.vgg import VGG16
-from atdsr.inference.devices import cpu_computes_in
+from atdsr.inference.devices import computes_in
 
 _SSIM_WINDOW = 11
 _SSIM_SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
@@ -82,7 +82,7 @@ class LPIPSLoss(_Weighted):
 
     def forward(self, output: Tensor, gt: Tensor) -> Tensor:
         self._require_side(gt, SMALLEST_SIDE)
-        if self.bf16 and (gt.is_cuda or cpu_computes_in(torch.bfloat16)):
+        if self.bf16 and computes_in(gt.device, torch.bfloat16):
             self.vgg.bfloat16()
         pairs = zip(self.vgg.stages(output, max_pool), self.vgg.stages(gt, max_pool), strict=True)
         distances = [lpips_map(stage, *pair).mean() for stage, pair in enumerate(pairs)]

@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 from atdsr.checkpoints import load_weights
 from atdsr.errors import AtdsrError
 from atdsr.evaluation.report import SetReport
+from atdsr.fast.tensors import tf32
 from atdsr.options.training import TrainOptions
 from atdsr.training import ranks
 from atdsr.training.adversary import Adversary
@@ -140,7 +141,8 @@ class RestorationModel(SRModel):
         if not self._has_begun:
             self._begin()
         self._stepped = None
-        optimize_parameters(step)
+        with tf32(allowed=self.options.use_tf32):
+            optimize_parameters(step)
         if self._stepped is None:  # a subclass has taken the step by itself
             self._stepped = True
             values = {name: torch.as_tensor(value) for name, value in getattr(self, "log_dict", {}).items()}

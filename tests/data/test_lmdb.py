@@ -1,4 +1,5 @@
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -136,3 +137,11 @@ def test_without_inode_numbers_two_databases_do_not_share_a_handle(tmp_path, no_
     )
     gt, lq = (open_source(tmp_path / "set" / name) for name in ("gt.lmdb", "lq.lmdb"))
     assert (len(gt.read("a.png")), len(lq.read("a.png"))) == (8, 4)
+
+
+def test_a_large_record_is_looked_up_once(prepared, monkeypatch):
+    monkeypatch.setattr("atdsr.data.sources._LARGE_RECORD_BYTES", 1)
+    source = open_source(prepared["dataroot_gt"])
+    pixels = source.read(source.names[0])
+    assert source.read(source.names[0]) is pixels
+    assert_array_equal(pickle.loads(pickle.dumps(source)).read(source.names[0]), pixels)

@@ -98,7 +98,7 @@ def test_jpegs_are_kept_unless_they_must_change(tmp_path):
 
 
 def test_the_map_grows_and_the_stated_size_holds(tmp_path, monkeypatch):
-    monkeypatch.setattr(writers, "FIRST_MAP_BYTES", 1 << 16)
+    monkeypatch.setattr(writers, "MAP_STEP_BYTES", 1 << 16)
     save(tmp_path / "in/a.png", noise(2, 2))
     save(tmp_path / "in/b.png", noise(600, 600))
     plan = make_plan(tmp_path / "in", None, Settings(scale=2, crop=200, step=100))

@@ -1,6 +1,5 @@
 """Each kernel against its PyTorch body in float64, at sizes on both sides of every tile, panel and block."""
 
-import math
 import random
 
 import numpy as np
@@ -14,8 +13,9 @@ from atdsr.fast.cpu.dense import convolve_dense
 from atdsr.fast.cpu.depthwise import add_depthwise
 from atdsr.fast.cpu.dilated import convolve_dilated
 from atdsr.fast.cpu.gated import add_gated
+from atdsr.fast.cpu.linear import Projection
 from atdsr.fast.cpu.normalised import NormalisedProjection
-from atdsr.fast.cpu.tokens import pool_pixels, read_tokens
+from atdsr.fast.cpu.tokens import pool_similar, pool_weighted, read_tokens
 from atdsr.fast.groups import by_category, by_window
 
 SIZES = [1, 2, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 35, 67]
@@ -125,16 +125,26 @@ def test_reading_tokens(pick):
     assert_close(weights, wanted_weights)
 
 
-@pytest.mark.parametrize("keyed", [False, True])
-def test_pooling_pixels(pick, keyed):
-    batch, tokens, floor = pick([1, 3]), pick(), pick([-math.inf, 0.5])
-    x, sharpness = torch.randn(batch, pick(), pick(), pick()), torch.rand(batch, tokens) * 4
-    features = torch.randn(*x.shape[:3], size := pick() if keyed else tokens)
-    keys = torch.randn(pick([1, batch]), tokens, size) / size**0.5 if keyed else None
-    arguments = features, keys, sharpness, floor, -1e20, x
-    (means, peaks), wanted = pool_pixels(*arguments), ops.pool_pixels(*doubled(*arguments))
-    assert_close(means, wanted[0])
-    assert_close(peaks.clamp(min=-50), wanted[1].clamp(min=-50))
+def test_pooling_similar_pixels(pick):
+    batch, tokens, size = pick([1, 3]), pick(), pick()
+    x = torch.randn(batch, pick(), pick(), pick())
+    keys = torch.randn(pick([1, batch]), tokens, size) / size**0.5
+    arguments = torch.randn(*x.shape[:3], size), keys, torch.rand(1) * 4, pick([0.0, 0.5, 2.0]), x
+    (means, is_reached), wanted = pool_similar(*arguments), ops.pool_similar(*doubled(*arguments))
+    assert torch.equal(is_reached, wanted[1])
+    assert_close(means * is_reached, wanted[0] * is_reached)
+
+
+def test_pooling_weighted_pixels(pick):
+    x, tokens = torch.randn(pick([1, 3]), 1 + pick(), pick(), pick()), pick()
+    arguments = torch.rand(*x.shape[:3], tokens), torch.randn(tokens), torch.randn(tokens), 1e-2, x
+    assert_close(pool_weighted(*arguments), ops.pool_weighted(*doubled(*arguments)))
+
+
+def test_projecting(pick):
+    x = torch.randn(batch := pick([1, 3]), pick(), pick(), inputs := pick())
+    weights = torch.randn(pick([1, batch]), pick(), inputs) / inputs**0.5
+    assert_same_with_gradients(Projection.apply, ops.project, x, weights, torch.randn(weights.shape[:2]))
 
 
 def test_depthwise(pick):

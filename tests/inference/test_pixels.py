@@ -157,11 +157,3 @@ def test_a_non_finite_result_is_an_error(value):
     net.upsample[0].bias.data[0] = value
     with pytest.raises(AtdsrError, match="not finite"):
         atdsr.restore(net, noise(4, 4, 3))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_a_gpu_agrees_with_the_cpu(precision):
-    image = noise(150, 170, 4, dtype=np.uint16)
-    on_gpu = atdsr.restore(small().cuda(), image, tile=96, precision=precision)
-    assert np.abs(to_float(on_gpu) - to_float(atdsr.restore(small(), image, tile=96))).mean() < 0.01

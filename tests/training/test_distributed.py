@@ -14,6 +14,7 @@ import torch
 
 from atdsr.errors import AtdsrError
 from atdsr.plugin import distributed
+from atdsr.plugin.failures import explained
 from atdsr.training import validation
 from tests.training.custom import NormNet
 from tests.training.runs import (
@@ -219,9 +220,35 @@ def test_slurm_tasks_find_each_other():
     assert_same(run.weights(), whole.weights(), ROUNDING)
 
 
-@pytest.mark.parametrize(("backend", "expected"), [(None, "nccl"), ("gloo", "gloo")])
-def test_with_gpus_the_local_rank_picks_the_device(backend, expected, monkeypatch):
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_every_rank_refuses_more_ranks_than_gpus(gpus, monkeypatch):
+    for name, value in {
+        "RANK": "0",
+        "LOCAL_WORLD_SIZE": "3",
+        "WORLD_SIZE": "3",
+        **loopback_environment(1),
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    with pytest.raises(AtdsrError, match=f"has {gpus} GPU"):
+        distributed.init_distributed("pytorch", {})
+
+
+def test_nccls_own_reason_is_passed_on():
+    error = torch.distributed.DistBackendError(
+        "NCCL error in: a.cpp\nncclInvalidUsage\nLast error:\nDuplicate GPU"
+    )
+    assert str(explained(error)).endswith("NCCL: Duplicate GPU")
+
+
+@pytest.mark.parametrize(
+    ("backend", "has_nccl", "expected"),
+    [(None, True, "nccl"), ("gloo", True, "gloo"), ("nccl", False, "gloo")],
+)
+def test_with_gpus_the_local_rank_picks_the_device(backend, has_nccl, expected, monkeypatch):
     calls = []
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
     for name, value in {"RANK": "5", "LOCAL_RANK": "2", "WORLD_SIZE": "7", **loopback_environment(1)}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)

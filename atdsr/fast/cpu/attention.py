@@ -12,8 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from atdsr.fast.backends import first_order
 from atdsr.fast.cpu.functions import LOG2_E
-from atdsr.fast.cpu.launch import Kernel, first_order, routine
+from atdsr.fast.cpu.launch import Kernel, routine
 from atdsr.fast.cpu.panels import add, copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
 from atdsr.fast.cpu.products import add_over_lanes, multiply, room_for_sums
 from atdsr.fast.cpu.vectors import LANES, Pointer, at, prefetch, spread

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.fast.cpu.launch import Kernel, first_order, routine
+from atdsr.fast.backends import first_order
+from atdsr.fast.cpu.launch import Kernel, routine
 from atdsr.fast.cpu.panels import as_pixels, fill, gather, get, put, scatter
 from atdsr.fast.cpu.products import add_over_lanes, as_matrix, multiply, room_for_sums, total_of_sums
 from atdsr.fast.cpu.vectors import LANES, Pointer, at

@@ -1,4 +1,4 @@
-"""A depthwise convolution and the GELUs around it, in one pass over the map, and one for all its gradients."""
+"""A depthwise convolution and the GELUs around it, in one pass, and one for all its gradients."""
 
 from typing import Any
 
@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from atdsr.fast.backends import first_order
 from atdsr.fast.cpu.functions import gelu, gelu_slope
-from atdsr.fast.cpu.launch import Kernel, first_order, inlined, routine
+from atdsr.fast.cpu.launch import Kernel, inlined, routine
 from atdsr.fast.cpu.panels import fill, get, put
 from atdsr.fast.cpu.products import multiply
 from atdsr.fast.cpu.vectors import LANES, Pointer, Vector, at, load, prefetch, spread, store, where_less
@@ -61,7 +62,9 @@ def _sweep(x: Tensor, settings: Tensor, out: Tensor, slopes: Tensor, out_grad: T
     sums = vectors * len(settings) * LANES
     room = sums + (_COLUMNS + size**2 + vectors * (_COLUMNS + size) * size) * LANES
     maps = x, out, slopes, out_grad
-    return _convolve(strips * -(-height // rows), room, *maps, settings, taps, taps * channels, rows)[:, :sums]
+    return _convolve(strips * -(-height // rows), room, *maps, settings, taps, taps * channels, rows)[
+        :, :sums
+    ]
 
 
 @inlined
@@ -111,7 +114,12 @@ def _convolve(
     before that GELU, `out` gets that of `x`, and the scratch starts with that of the settings.
     """
     (_, height, width, channels), size = x.shape, len(taps)
-    down, across, margin, vectors = -(-height // rows), -(-width // _COLUMNS), size // 2, -(-channels // LANES)
+    down, across, margin, vectors = (
+        -(-height // rows),
+        -(-width // _COLUMNS),
+        size // 2,
+        -(-channels // LANES),
+    )
     sums = at(scratch, vectors * len(settings) * LANES)
     tap_sums = at(sums, _COLUMNS * LANES)
     fill(scratch, vectors * len(settings) * LANES, 0)

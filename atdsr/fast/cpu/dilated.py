@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.fast.cpu.launch import Kernel, first_order, inlined, routine
+from atdsr.fast.backends import first_order
+from atdsr.fast.cpu.launch import Kernel, inlined, routine
 from atdsr.fast.cpu.panels import add, copy, fill, gather, get, scatter
 from atdsr.fast.cpu.products import TILE, multiply
 from atdsr.fast.cpu.vectors import LANES, Pointer, Vector, at, lane_sum, spread, store

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import numba
@@ -78,13 +78,3 @@ def _plain(value: Any) -> Any:
         return value
     assert value.is_contiguous()
     return value.detach().numpy()
-
-
-def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorates a kernel's backward pass. Second derivatives go around it, and give it nothing to do."""
-
-    @wraps(backward)
-    def unless_bypassed(ctx: Any, *grads: Any) -> Any:
-        return (None,) * len(ctx.needs_input_grad) if torch.is_grad_enabled() else backward(ctx, *grads)
-
-    return unless_bypassed

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atdsr.fast.cpu.launch import Kernel, first_order, inlined
+from atdsr.fast.backends import first_order
+from atdsr.fast.cpu.launch import Kernel, inlined
 from atdsr.fast.cpu.panels import as_pixels, fill, get, panel_count, put, read_panel, scale, write_panel
 from atdsr.fast.cpu.products import add_over_lanes, as_matrix, multiply, room_for_sums, total_of_sums
 from atdsr.fast.cpu.vectors import LANES, Pointer, Vector, at, root, spread

@@ -6,8 +6,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from atdsr.fast.cpu import attention, dense, depthwise, dilated, gated, normalised, tokens
+from atdsr.fast.cpu import attention, dense, depthwise, dilated, gated, linear, normalised, tokens
 from atdsr.fast.tensors import widened
+
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+    if not _HAS_AVX512 or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return None
+    if weight.ndim == 2:
+        if not torch.is_grad_enabled():
+            return linear.convolved(x, weight, bias)
+        weight, bias = weight[None], None if bias is None else bias[None]
+    return linear.Projection.apply(x, weight, bias)
+
+
+def _own_products(x: Tensor) -> Tensor | None:
+    return linear.summed_products(x, x, len(x)) if _HAS_AVX512 else None
 
 
 def _attend(
@@ -19,16 +35,12 @@ def _attend(
 
 
 def _read_tokens(queries: Tensor, keys: Tensor, values: Tensor, with_best: bool, with_weights: bool) -> Any:
-    if torch.is_grad_enabled():
-        return None
     output, best, weights = tokens.read_tokens(queries, keys, widened(values), with_weights)
     return output.to(values.dtype), best if with_best else None, weights if with_weights else None
 
 
-def _pool_pixels(features: Tensor, *arguments: Any) -> Any:
-    if torch.is_grad_enabled():
-        return None
-    return tokens.pool_pixels(features, *arguments[:-1], widened(arguments[-1]))  # type: ignore[call-arg]
+def _without_gradients(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: None if torch.is_grad_enabled() else kernel(*arguments)
 
 
 def _add_depthwise(x: Tensor, appended: Tensor | None, weight: Tensor, bias: Tensor | None) -> Tensor | None:
@@ -53,9 +65,12 @@ def _in_float32(kernel: Callable[..., Tensor]) -> Callable[..., Tensor | None]:
 
 
 KERNELS = {
+    "project": _project,
+    "own_products": _without_gradients(_own_products),
     "attend": _attend,
-    "read_tokens": _read_tokens,
-    "pool_pixels": _pool_pixels,
+    "read_tokens": _without_gradients(_read_tokens),
+    "pool_similar": _without_gradients(tokens.pool_similar),
+    "pool_weighted": _without_gradients(tokens.pool_weighted),
     "add_depthwise": _add_depthwise,
     "convolve_3x3": _convolve_3x3,
     "convolve_dilated": _in_float32(dilated.convolve_dilated),

@@ -8,7 +8,17 @@ from torch import Tensor
 
 from atdsr.fast.cpu.functions import exp2, larger
 from atdsr.fast.cpu.launch import inlined, routine
-from atdsr.fast.cpu.vectors import LANES, Pointer, Vector, at, load, spread, store, transpose_square
+from atdsr.fast.cpu.vectors import (
+    LANES,
+    Pointer,
+    Vector,
+    at,
+    copy_lanes,
+    load,
+    spread,
+    store,
+    transpose_square,
+)
 
 
 def as_pixels(*maps: Tensor) -> list[Tensor]:
@@ -39,8 +49,7 @@ def fill(memory: Pointer, count: int, value: float) -> None:
 @routine
 def copy(target: Pointer, source: Pointer, count: int) -> None:
     if count < LANES:
-        for index in range(count):
-            target[index] = source[index]
+        copy_lanes(target, source, count)
     else:
         for start in range(0, count, LANES):
             index = min(start, count - LANES)

@@ -1,5 +1,8 @@
 """Attention between all of an image's pixels and a few tokens, in both directions, without gradients."""
 
+import math
+from functools import reduce
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -10,6 +13,8 @@ from atdsr.fast.cpu.launch import Kernel
 from atdsr.fast.cpu.panels import copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
 from atdsr.fast.cpu.products import multiply
 from atdsr.fast.cpu.vectors import LANES, Pointer, at, spread, where_less
+from atdsr.fast.ops import JUST_BELOW, LEFT_OUT
+from atdsr.fast.tensors import bands, widened
 
 # Pixels that the tokens weigh at a time: their scores and values then fit the nearest cache.
 _BLOCK = 128
@@ -64,12 +69,33 @@ def _read(
             scatter(scores, at(weights, pixel * tokens), tokens, tokens, count)
 
 
-def pool_pixels(
-    features: Tensor, keys: Tensor | None, sharpness: Tensor, floor: float, left_out: float, x: Tensor
+def pool_similar(
+    queries: Tensor, keys: Tensor, sharpness: Tensor, threshold: float, x: Tensor
 ) -> tuple[Tensor, Tensor]:
+    factors = sharpness.expand(len(x), keys.shape[1])
+    means, peaks = _pool_pixels(queries, keys, factors, threshold - JUST_BELOW, widened(x))
+    return means, peaks > LEFT_OUT / 2
+
+
+def pool_weighted(weights: Tensor, gain: Tensor, _: Tensor, epsilon: float, x: Tensor) -> Tensor:
+    """A softmax over pixels ignores the norm's shifts."""
+    mean = weights.mean(dim=(1, 2), keepdim=True)
+    squares = ((band - mean).square().sum(dim=(1, 2)) for band in bands(weights, len(gain)))
+    variance = reduce(torch.add, squares) / (x.shape[1] * x.shape[2])
+    return _pool_pixels(weights, None, gain * torch.rsqrt(variance + epsilon), -math.inf, widened(x))[0]
+
+
+def _pool_pixels(
+    features: Tensor, keys: Tensor | None, sharpness: Tensor, floor: float, x: Tensor
+) -> tuple[Tensor, Tensor]:
+    """For each token, the mean of `x` under a softmax over all pixels, and that softmax's largest input.
+
+    A score is a pixel's features times the token's key or, with no keys, its feature of that number. It is
+    left out unless above `floor`, and otherwise multiplied by `sharpness`, which is batch x tokens.
+    """
     (batch, tokens), width = sharpness.shape, x.shape[3]
     spare = -tokens % LANES
-    factors = F.pad(sharpness, (0, spare)).unflatten(1, (-1, LANES))
+    factors = F.pad(sharpness * LOG2_E, (0, spare)).unflatten(1, (-1, LANES))
     if keys is None:
         key_panels = x.new_empty(batch, 0, 0, LANES)
     else:
@@ -78,7 +104,7 @@ def pool_pixels(
     means, peaks = x.new_empty(batch, tokens, width), x.new_empty(batch, tokens, 1)
     for image in range(batch):
         inputs = features[image].flatten(0, 1), key_panels[image], factors[image], x[image].flatten(0, 1)
-        scratch = _pool(blocks, state_size + _BLOCK * LANES, *map(Tensor.contiguous, inputs), floor, left_out)
+        scratch = _pool(blocks, state_size + _BLOCK * LANES, *map(Tensor.contiguous, inputs), floor)
         # Each thread summed against its own peak.
         states = scratch[:, :state_size].unflatten(1, (-1, width + 2, LANES)).mT.flatten(1, 2)[:, :tokens]
         torch.amax(states[..., -1:], dim=0, out=peaks[image])
@@ -97,7 +123,6 @@ def _pool(
     factors: np.ndarray,
     x: np.ndarray,
     floor: float,
-    left_out: float,
 ) -> None:
     """Tokens lie along the lanes. The scratch starts with each panel's sums, denominator and peak."""
     (pixels, size), width, panels = features.shape, x.shape[1], len(factors)
@@ -105,7 +130,7 @@ def _pool(
     for panel in range(panels):
         sums = at(scratch, panel * (width + 2) * LANES)
         fill(sums, (width + 1) * LANES, 0)
-        put(sums, width + 1, spread(left_out))
+        put(sums, width + 1, spread(LEFT_OUT))
     for block in range(first, last):
         own, count = at(features, block * _BLOCK * size), min(_BLOCK, pixels - block * _BLOCK)
         for panel in range(panels):
@@ -120,7 +145,7 @@ def _pool(
             factor, sums = get(at(factors, 0), panel), at(scratch, panel * (width + 2) * LANES)
             for row in range(count):
                 score = get(scores, row)
-                put(scores, row, where_less(floor, score, score * factor, left_out))
+                put(scores, row, where_less(floor, score, score * factor, LEFT_OUT))
             peak = larger(peak_of(scores, count), get(sums, width + 1))
             scale(sums, width + 1, exp2(get(sums, width + 1) - peak))
             put(sums, width + 1, peak)

@@ -137,6 +137,28 @@ def store(_: Any, address: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def copy_lanes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copy the first `count` floats of a vector. The rest is neither read nor written."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target, source = (builder.bitcast(address, _FLOATS.as_pointer()) for address in values[:2])
+        word = ir.IntType(32)
+        first = builder.insert_element(_INTEGERS(None), builder.trunc(values[2], word), word(0))
+        limit = builder.shuffle_vector(first, first, _INTEGERS(None))
+        mask = builder.icmp_signed("<", _INTEGERS(list(range(LANES))), limit)
+
+        def masked(action: str, result: Any, *operands: Any) -> Any:
+            kind = ir.FunctionType(result, [operand.type for operand in operands])
+            name = f"llvm.masked.{action}.v{LANES}f32.p0"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+        vector = masked("load", _FLOATS, source, word(4), mask, _FLOATS(None))
+        masked("store", ir.VoidType(), vector, target, word(4), mask)
+
+    return types.void(_pointer, _pointer, types.intp), lower
+
+
+@intrinsic
 def transpose_square(_: Any, targets: Any, target_offset: Any, sources: Any, source_offset: Any) -> Any:
     """Write the columns of eight rows of eight as rows. Where targets coincide, the first one wins."""
     row = ir.VectorType(ir.FloatType(), 8)

@@ -1,0 +1,1 @@
+from tests.training.conftest import before_step, project  # noqa: F401
