@@ -14,6 +14,7 @@ from atdsr.archs.parts import Conv3x3, to_pixels, to_planes
 from atdsr.fast import akdt, atd, ops
 from atdsr.fast.backends import prepare_for_compiling, say_once
 from atdsr.fast.changes import Snapshot, is_watched
+from atdsr.fast.keeping import of_weights
 from atdsr.fast.trial import Trial
 
 SWITCH = "ATDSR_PLAIN"
@@ -27,6 +28,7 @@ class _Fast(nn.Module):
     _trial: Trial
     _compiled_is_fast = False
 
+    @of_weights
     def change(self) -> str | None:
         """Why the fast pass would not be this layer's, if it would not."""
         change = self._snapshot.change_in(self)

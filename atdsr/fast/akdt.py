@@ -12,6 +12,7 @@ from torch import Tensor
 
 from atdsr.archs.parts import to_pixels, to_planes
 from atdsr.fast import ops
+from atdsr.fast.keeping import of_weights
 from atdsr.fast.tensors import LEAST_SQUARE, added, exact_product, full_precision, joined, widened
 
 
@@ -42,8 +43,14 @@ def _source(estimator: Any, norm: Any, first: Any, x: Tensor) -> tuple[Tensor, T
     """Narrow features, and the matrix that widens them to `estimator(first(norm(x)))`. Either may be None."""
     if estimator is None:
         return x * ops.inverse_deviation(x, norm.eps), _after_norm(norm, _weight(first), first.bias)
+    narrowing, kernels, dilations, widen = _folded(estimator, norm, first)
+    return ops.convolve_dilated(ops.project_normalised(x, narrowing, norm.eps), kernels, dilations), widen
+
+
+@of_weights
+def _folded(estimator: Any, norm: Any, first: Any) -> tuple[Tensor, list[Tensor], list[Any], Tensor]:
     paths = estimator.paths()
-    with full_precision(x):
+    with full_precision(estimator.out_conv.weight):
         entry, bias = joined([_weight(path.input_conv) for path in paths], dim=0), None
         if first is not None:
             entry, bias = entry @ _weight(first), None if first.bias is None else entry @ widened(first.bias)
@@ -54,8 +61,7 @@ def _source(estimator: Any, norm: Any, first: Any, x: Tensor) -> tuple[Tensor, T
         path.shares().view(-1, 1, 1, 1, 1) * torch.stack([conv.weight for conv in path.conv_layers])
         for path in paths
     ]
-    narrow = ops.project_normalised(x, _after_norm(norm, entry, bias), norm.eps)
-    return ops.convolve_dilated(narrow, kernels, [path.dilations for path in paths]), widen
+    return _after_norm(norm, entry, bias), kernels, [path.dilations for path in paths], widen
 
 
 def _attention(attn: Any, norm: Any, x: Tensor) -> Tensor:

@@ -39,6 +39,11 @@ def is_eager_cpu(x: Tensor) -> bool:
     return x.is_cpu and not torch.compiler.is_compiling()
 
 
+def is_exporting() -> bool:
+    """PyTorch 2.11 says so under `torch.compile` too."""
+    return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()
+
+
 def name_for(device: torch.device) -> str | None:
     """The back end that is asked for on this kind of device."""
     if device.type == "cpu" and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
@@ -97,7 +102,7 @@ def operation(body: Body) -> Body:
     def run(*arguments: Any) -> Any:
         if torch.compiler.is_compiling():
             kernel = _traceable.get(arguments[0].device.type, {}).get(name)
-            result = kernel(*arguments) if kernel and not torch.compiler.is_exporting() else None
+            result = kernel(*arguments) if kernel and not is_exporting() else None
             return body(*arguments) if result is None else result
         result = _by_kernel(name, arguments)
         if result is None:

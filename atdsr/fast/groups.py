@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from atdsr.fast.backends import is_eager_cpu
+from atdsr.fast.keeping import of_weights
 
 
 class Grouping(NamedTuple):
@@ -82,6 +83,7 @@ def by_category(category: Tensor, size: int) -> Grouping:
     return Grouping([members.view(-1, size)], places.flatten())
 
 
+@of_weights
 def window_biases(table: Tensor, window: int, shifted: bool) -> list[Tensor]:
     """A heads x keys x queries bias for each of `window_shapes`."""
     side = torch.arange(window, device=table.device)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-from atdsr.fast.backends import is_eager_cpu, operation
+from atdsr.fast.backends import is_eager_cpu, is_exporting, operation
 from atdsr.fast.tensors import (
     Variance,
     added,
@@ -70,7 +70,7 @@ def attend(
     results = [
         _attend_fused(part.unflatten(0, members.shape), scale, bias)
         for part, members, bias in zip_longest(parts, tables, biases)
-        if torch.compiler.is_exporting() or members.shape[0] > 0
+        if is_exporting() or members.shape[0] > 0
     ]
     return _reordered(joined(results, dim=0), places, order).unflatten(1, qkv.shape[2:])
 
@@ -110,7 +110,7 @@ def _fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale
     # cuDNN's attention makes a plan for each new shape, and pictures come in all shapes.
     with sdpa_kernel(_UNPLANNED) if q.is_cuda and not torch.is_grad_enabled() else nullcontext():
         result = F.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2)
-    if torch.compiler.is_exporting():
+    if is_exporting():
         # The exporter swaps in an attention with other strides, which a view would not survive.
         return result.clone(memory_format=torch.contiguous_format)
     return result

@@ -15,6 +15,7 @@ from torch import Tensor
 from atdsr.archs import Restorer
 from atdsr.checkpoints import load
 from atdsr.errors import AtdsrError
+from atdsr.fast.keeping import Keeper
 from atdsr.fast.tensors import tf32
 from atdsr.inference import sizes
 from atdsr.inference.bands import Rows
@@ -58,6 +59,7 @@ class Link:
             name or type(net).__name__,
         )
         self.tiling = Tiling.for_network(net, self.scale, settings.memory_gb, settings.tile)
+        self._keeper = Keeper()
         self.device = next(net.parameters()).device
         self.dtype = autocast_type(
             self.device, _AUTOCAST.get(settings.precision), logging.getLogger(__name__)
@@ -79,7 +81,7 @@ class Link:
             step = torch.autocast(self.device.type, self.dtype)(step)
         if self.device.type == "cuda":
             step = tf32(allowed=self.settings.precision != "fp32")(step)
-        with evaluating(self.net):
+        with evaluating(self.net), self._keeper.keeping():
             # Whole, unless a GPU runs out of memory.
             return run_in_tiles(step, tile, self.scale, replace(self.tiling, max_pixels=2**62))[0]
 

@@ -109,7 +109,8 @@ def run_network(
 @contextmanager
 def evaluating(net: nn.Module) -> Iterator[None]:
     training = [module for module in net.modules() if module.training]
-    net.eval()
+    if training:
+        net.eval()
     try:
         with torch.no_grad():
             yield

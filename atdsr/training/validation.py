@@ -19,6 +19,7 @@ from atdsr.errors import AtdsrError
 from atdsr.evaluation import report as reports
 from atdsr.evaluation.report import ImageScore, SetReport
 from atdsr.evaluation.scoring import Metric, Scorer
+from atdsr.fast.keeping import Keeper
 from atdsr.fast.tensors import tf32
 from atdsr.files import atomic_write
 from atdsr.imaging.color import quantize, to_picture
@@ -98,6 +99,7 @@ class Validator:
         with (
             self._any_size(),
             tf32(allowed=False),
+            Keeper().keeping(),
             counting(dataset.opt["name"], 0, len(share), "images", enabled=show) as advance,
         ):
             for index in share:

@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from atdsr import networks
 from atdsr.archs.parts import Conv3x3
 from atdsr.fast import accelerate, plain_layers
+from atdsr.fast.keeping import Keeper
 from atdsr.networks.counting import count_macs
 from tests.archs.networks import ALL, MAIN, gradients, picture, plain_twin, psnr, scrambled
 
@@ -80,3 +81,19 @@ def test_macs_are_those_of_the_plain_network(name):
 
 def test_akdt_has_the_papers_macs():
     assert count_macs(networks.build("akdt"), 3, 256, 256) / 2**30 == pytest.approx(56.15, rel=0.02)
+
+
+@pytest.mark.parametrize("name", MAIN)
+def test_work_on_weights_is_kept_only_within_a_keeper(name):
+    net, keeper = scrambled(name).requires_grad_(False), Keeper()
+    images = [picture(net, 1, 16, width) for width in (16, 24, 16)]
+    with torch.no_grad():
+        with keeper.keeping():
+            kept = [net(image) for image in images]
+        assert all(map(torch.equal, kept, map(net, images)))
+        for weight in net.parameters():
+            weight.data *= 0.9
+        assert psnr(net(images[0]), plain_twin(net)(images[0])) > 100
+        with keeper.keeping():
+            assert not torch.equal(stale := net(images[0]), kept[0])
+        assert not torch.equal(stale, net(images[0]))

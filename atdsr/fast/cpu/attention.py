@@ -18,6 +18,7 @@ from atdsr.fast.cpu.launch import Kernel, routine
 from atdsr.fast.cpu.panels import add, copy, exponentiate, fill, gather, get, peak_of, put, scale, scatter
 from atdsr.fast.cpu.products import add_over_lanes, multiply, room_for_sums
 from atdsr.fast.cpu.vectors import LANES, Pointer, at, prefetch, spread
+from atdsr.fast.keeping import of_weights
 
 _LINE = 16  # floats in a cache line
 
@@ -85,6 +86,7 @@ def _targets(tables: Sequence[Tensor], places: Tensor) -> tuple[Sequence[Tensor]
     return [target.view_as(table) for target, table in zip(targets, tables, strict=True)], order[spare]
 
 
+@of_weights
 def _in_panels(bias: Tensor) -> Tensor:
     """heads x panels x keys x lanes"""
     if spare := -bias.shape[2] % LANES:

@@ -26,6 +26,7 @@ from atdsr.fast.cpu.winograd import (
     transform_grads,
     transform_inputs,
 )
+from atdsr.fast.keeping import of_weights
 
 _KERNEL_TRANSFORM = np.kron(TAPS_TRANSFORM, np.eye(3)).astype(np.float32)
 # Panels in one run of the weights' gradient: a tile of them then fits the nearest cache.
@@ -41,14 +42,22 @@ class _Convolution(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, dilations: Sequence[tuple[int, ...]], *kernels: Tensor) -> Tensor:
         ctx.dilations = dilations
         ctx.save_for_backward(x, *kernels)
-        return _Planes(x, dilations).convolve([own.transpose(1, 2) for own in kernels])
+        return _Planes(x, dilations).convolve([_transformed(own, False) for own in kernels])
 
     @staticmethod
     @first_order
     def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, *kernels), upstream = ctx.saved_tensors, _Planes(out_grad, ctx.dilations)
-        x_grad = upstream.convolve([own.flip(3, 4) for own in kernels])
+        x_grad = upstream.convolve([_transformed(own, True) for own in kernels])
         return x_grad, None, *_Planes(x, ctx.dilations).kernel_grads(upstream)
+
+
+@of_weights
+def _transformed(kernels: Tensor, for_gradient: bool) -> Tensor:
+    """A path's kernels as dilations x products x taps x outputs."""
+    own = kernels.flip(3, 4) if for_gradient else kernels.transpose(1, 2)
+    matrices = applied(_KERNEL_TRANSFORM, own.reshape(len(own), -1, 9).mT)
+    return matrices.view(len(own), PRODUCTS, -1, own.shape[2])
 
 
 class _Planes:
@@ -66,12 +75,9 @@ class _Planes:
         self.group_size = _room_for_group(self.inner, self.length)
 
     def convolve(self, kernels: Sequence[Tensor]) -> Tensor:
-        """A path's kernels are dilations x inputs x outputs x 3 x 3."""
         out, room = self.numbers.new_empty(self.shape), self.group_size + PRODUCTS * self.inner * LANES
         maps = self.numbers.new_empty(len(self.numbers), self.inner, self.length), out.flatten(0, 1)
-        for path, (own, rates) in enumerate(zip(kernels, self.dilations, strict=True)):
-            matrices = applied(_KERNEL_TRANSFORM, own.reshape(len(own), -1, 9).mT)
-            matrices = matrices.view(len(own), PRODUCTS, -1, self.inner)
+        for path, (matrices, rates) in enumerate(zip(kernels, self.dilations, strict=True)):
             for number, rate in enumerate(rates):
                 groups, taps = _plan(*self.shape[:2], self.inner, self.length, rate)
                 source = self.numbers, path * self.inner, groups, taps

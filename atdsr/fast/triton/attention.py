@@ -39,7 +39,7 @@ class GroupAttention(torch.autograd.Function):
         run = _traced_backward if torch.compiler.is_compiling() else _backward
         learns_scale, kept = ctx.needs_input_grad[3], (out, log_sums, upstream.contiguous())
         grad, *others = run(qkv, tables, places, scale, biases, *kept, learns_scale)
-        return grad, None, None, others.pop() if learns_scale else None, *others
+        return grad, None, None, others[-1] if learns_scale else None, *others[: len(biases)]
 
 
 class _Table(NamedTuple):

@@ -6,6 +6,7 @@ path:
   pretrain_network_g: experiments/bundled_photo_x4_stage2/models/net_g_latest.pth
 train:
   total_iter: 9000
+  use_bf16: true
   optim_g: {lr: [5e-3, 8e-4]}
   scheduler: {periods: [9000], eta_min: 3e-4}
   pixel_opt: {type: RMSELoss}
