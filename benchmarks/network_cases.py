@@ -101,7 +101,7 @@ def operations(case: Case) -> int:
     """Our multiplications and additions in products and convolutions, counted on PyTorch's own path."""
     with torch.device("meta"):
         net, image = build(case, "ours"), torch.empty(case.batch, 3, *case.size)
-    with FlopCounterMode(display=False) as counter, mock.patch.object(accelerating, "is_watched", bool):
+    with FlopCounterMode(display=False) as counter, mock.patch.object(accelerating._Fast, "runs_fast"):
         output = net(image)
         if case.training:
             output.sum().backward()

@@ -21,6 +21,7 @@ from pathlib import Path
 import torch
 
 from atdsr.allocator import release_freed_memory, reuse_freed_memory
+from atdsr.fast.cpu.linear import convolved
 from benchmarks import network_cases as cases
 from benchmarks.network_cases import Case, Side, prepare
 
@@ -101,8 +102,10 @@ def bounded_row(case: Case) -> list[str]:
 
 @cache
 def peak_gflops() -> float:
+    """By the quicker of PyTorch's two libraries."""
     square = torch.rand(2048, 2048)
-    return 2 * len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5)) / 1e9
+    ways = (lambda: square @ square, lambda: convolved(square[None, None], square, None))
+    return 2 * len(square) ** 3 / min(min(timeit.repeat(way, number=1, repeat=5)) for way in ways) / 1e9
 
 
 def tables() -> Iterator[tuple[str, list[str], list[Case], Callable[[Case], list[str]]]]:

@@ -12,11 +12,19 @@ from torch import Tensor
 
 from atdsr.archs.parts import to_pixels, to_planes
 from atdsr.fast import ops
+from atdsr.fast.backends import is_eager_cpu
 from atdsr.fast.keeping import of_weights
 from atdsr.fast.tensors import LEAST_SQUARE, added, exact_product, full_precision, joined, widened
 
 
 def forward(block: Any, x: Tensor) -> Tensor:
+    if not is_eager_cpu(x):
+        return _forward(block, x)
+    with full_precision(x):  # a CPU's float32 kernels are quicker than its 16-bit library
+        return _forward(block, widened(x)).to(block.attn.temperature.dtype)
+
+
+def _forward(block: Any, x: Tensor) -> Tensor:
     x = to_pixels(x).contiguous()
     x = added(_attention(block.attn, block.norm1, x), x)
     return to_planes(_add_feed_forward(block.ffn, block.norm2, x))
@@ -58,7 +66,7 @@ def _folded(estimator: Any, norm: Any, first: Any) -> tuple[Tensor, list[Tensor]
         exits = [part @ _weight(path.output_conv) for part, path in parts]
         widen = torch.cat([*exits, estimator.out_conv.bias[:, None]], dim=1)
     kernels = [
-        path.shares().view(-1, 1, 1, 1, 1) * torch.stack([conv.weight for conv in path.conv_layers])
+        path.shares().view(-1, 1, 1, 1, 1) * widened(torch.stack([conv.weight for conv in path.conv_layers]))
         for path in paths
     ]
     return _after_norm(norm, entry, bias), kernels, [path.dilations for path in paths], widen
@@ -111,7 +119,8 @@ class _SecondMoments(torch.autograd.Function):
 def _add_feed_forward(ffn: Any, norm: Any, x: Tensor) -> Tensor:
     """Adds to `x`, which it may overwrite."""
     (source, widen), out = _source(ffn.ldr, norm, ffn.project_in, x), ffn.project_out
+    narrow = _matrix(_weight(out), out.bias)
     if ffn.gate:
-        return ops.add_gated(x, source, widen, _matrix(_weight(out), out.bias))
-    hidden = ops.project(source, widen[:, :-1].to(source.dtype), widen[:, -1].to(source.dtype).contiguous())
-    return added(x, ops.project(F.gelu(hidden), out.weight.flatten(1), out.bias))
+        return ops.add_gated(x, source, widen, narrow)
+    hidden = F.gelu(ops.project(source, *ops.weight_and_bias(widen, source.dtype)))
+    return added(x, ops.project(hidden, *ops.weight_and_bias(narrow, source.dtype)))

@@ -225,7 +225,7 @@ def inverse_deviation(x: Tensor, epsilon: float) -> Tensor:
         return torch.rsqrt(variance + epsilon).to(x.dtype)
 
 
-def _split(matrix: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def weight_and_bias(matrix: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     weight, bias = matrix.to(dtype).split([matrix.shape[1] - 1, 1], dim=1)
     return weight, bias.squeeze(1).contiguous()  # or it is added in a pass of its own
 
@@ -233,7 +233,7 @@ def _split(matrix: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
 @operation
 def project_normalised(x: Tensor, matrix: Tensor, epsilon: float) -> Tensor:
     """A matrix on pixels that are each divided by their deviation. `epsilon` is added to the variance."""
-    weight, bias = _split(matrix, x.dtype)
+    weight, bias = weight_and_bias(matrix, x.dtype)
     # The result is narrower than `x`, and so cheaper to scale.
     return torch.addcmul(bias, project(x, weight, None), inverse_deviation(x, epsilon))
 
@@ -245,8 +245,8 @@ def add_gated(x: Tensor, source: Tensor, widen: Tensor, narrow: Tensor) -> Tenso
     With gradients off, the result overwrites `x`.
     """
     # The two halves are made separately, so that each lies contiguous in memory.
-    halves = list(zip(*(part.chunk(2) for part in _split(widen, source.dtype)), strict=True))
-    narrowing = _split(narrow, source.dtype)
+    halves = list(zip(*(part.chunk(2) for part in weight_and_bias(widen, source.dtype)), strict=True))
+    narrowing = weight_and_bias(narrow, source.dtype)
 
     def step(band: Tensor) -> Tensor:
         pair = [project(band, *half) for half in halves]
