@@ -44,7 +44,7 @@ def examples(page):
             yield language, text
         elif language in ("sh", "bash"):
             for line in text.replace("\\\n", "").splitlines():
-                if not RUN_ELSEWHERE.match(line) and not line.startswith("#"):
+                if line and not RUN_ELSEWHERE.match(line) and not line.startswith("#"):
                     yield "sh", line
 
 

@@ -50,7 +50,8 @@ class Restorer(nn.Module):
         """Compile the repeated layers in place, which leaves the names of the weights alone."""
         for module in self.modules():
             if isinstance(module, Layer):
-                module.compile(**options)
+                # Anew for each size: left to make sizes symbolic, Inductor fails on the windows.
+                module.compile(**{"dynamic": False} | options)
 
 
 class Layer(nn.Module):

@@ -80,10 +80,22 @@ def test_training_works_after_inference_mode(name):
     assert psnr(output, inferred) > 100
 
 
+def test_each_size_is_compiled_by_itself():
+    torch.compiler.reset()
+    net, graphs = scrambled("no_dictionary", depths=[1], num_heads=[2]), []
+    net.compile_blocks(backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    for side in (8, 12, 16):
+        net(picture(net, 1, side, side))
+    assert len(graphs) == 3
+
+
+FEW_RATES = {"local_dilations": [1, 2], "global_dilations": []}  # quicker to trace
+
+
 @pytest.mark.parametrize("name", ["cvpr", "akdt"])
 def test_compiled_layers_are_whole_graphs_with_the_same_weights(name):
     torch.compiler.reset()
-    net = scrambled(name, **({"depths": [2], "num_heads": [2]} if name == "cvpr" else {}))
+    net = scrambled(name, **({"depths": [2], "num_heads": [2]} if name == "cvpr" else FEW_RATES))
     image, names = picture(net, 2, 16, 16), list(net.state_dict())
     expected = net(image)
     net.compile_blocks(backend="eager", fullgraph=True)

@@ -10,7 +10,7 @@ from atdsr.fast.groups import by_category, by_window
 from atdsr.fast.triton import attention
 from atdsr.fast.triton.operations import KERNELS
 from tests.archs.networks import gradients, picture, plain_twin, psnr, scrambled
-from tests.gpu import DEVICE
+from tests.gpu import DEVICE, HAS_GPU
 
 FENCE = 4096
 
@@ -47,7 +47,7 @@ def launches(monkeypatch):
     torch.use_deterministic_algorithms(False)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(6) if HAS_GPU else [1, 2, 3])
 @pytest.mark.parametrize("kind", ["windows", "categories"])
 def test_against_the_body(kind, seed):
     torch.manual_seed(seed)

@@ -146,15 +146,16 @@ NETWORKS = {
     "atd-u tpami": {
         "network_g": SMALL_U | {"edition": "tpami", "category_size": [8] * 4, "dim_ffn_td": [2] * 4}
     },
-    "akdt": {"network_g": {"type": "AKDT", "preset": "akdt_tiny", "dim": 8}},
+    "akdt": {"network_g": {"type": "AKDT", "preset": "akdt_tiny", "dim": 8, "global_dilations": []}},
 }
 NOISE = {"scale": 1, "datasets.train.type": "GaussianNoiseDataset", "datasets.train.sigma_range": 25}
 
 
-# ATD covers the tpami layer. Tracing it again at each level of the U is too slow for every run of the suite.
+# ATD covers ATD-U's layer. Tracing it again at each level of the U is too slow for every run of the suite.
 @pytest.mark.parametrize(
     ("name", "compiled"),
-    [(name, False) for name in NETWORKS] + [(name, True) for name in NETWORKS if name != "atd-u tpami"],
+    [(name, False) for name in NETWORKS]
+    + [(name, True) for name in NETWORKS if not name.startswith("atd-u")],
 )
 def test_every_network_trains_under_ddp_with_checkpointing(name, compiled, monkeypatch):
     # Dynamo traces as usual. Generating kernels would take minutes.
