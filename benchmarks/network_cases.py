@@ -78,10 +78,18 @@ def build(case: Case, side: Side) -> nn.Module:
     if side == "ours":
         return net
     if side == "baseline" and case.preset.endswith("cvpr"):
-        return _with_kept_mask(spandrel.ModelLoader().load_from_state_dict(net.state_dict()).model)
+        return as_spandrel(net)
     plain = networks.build_plain(net.config.network_g())
     plain.load_state_dict(net.state_dict())
     return plain
+
+
+def as_spandrel(ours: Any) -> nn.Module:
+    net = spandrel.ModelLoader().load_from_state_dict(ours.state_dict()).model
+    for module in net.modules():
+        if hasattr(module, "category_size"):  # which spandrel can only guess
+            module.category_size = ours.config.category_size
+    return _with_kept_mask(net)
 
 
 def _with_kept_mask(net: Any) -> nn.Module:

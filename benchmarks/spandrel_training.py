@@ -1,15 +1,17 @@
-"""The baseline of benchmarks.training: BasicSR without this plugin, training spandrel's ATD.
+"""The baseline of the training benchmarks: BasicSR without this plugin, training spandrel's ATD.
 
 ATDSR_NO_HOOK=1 python -m benchmarks.spandrel_training -opt FILE
 """
 
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
+from atdsr import networks
 from atdsr.allocator import reuse_freed_memory
 from atdsr.plugin.hook import removed_module_supplied
-from benchmarks.network_cases import Case, build
+from benchmarks.network_cases import as_spandrel
 
 
 def main() -> None:
@@ -19,8 +21,8 @@ def main() -> None:
         from basicsr.utils.registry import ARCH_REGISTRY
 
     @ARCH_REGISTRY.register()
-    def ATD(preset: str, upscale: int) -> nn.Module:
-        return build(Case(preset, (0, 0)), "baseline")
+    def ATD(**keys: Any) -> nn.Module:
+        return as_spandrel(networks.build({"type": "ATD", **keys}))
 
     train_pipeline(str(Path.cwd()))
 

@@ -1,0 +1,10 @@
+# Time to quality: the same network and data, with our settings for short runs.
+base: speed_authors.yml
+name: evidence_speed_best
+network_g: {init: identity}
+train:
+  total_iter: 400
+  optim_g: {type: MUON, lr: [5e-3, 2e-3]}
+  scheduler: {periods: [400]}
+val:
+  val_freq: 50
