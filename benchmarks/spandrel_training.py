@@ -1,8 +1,11 @@
 """The baseline of the training benchmarks: BasicSR without this plugin, training spandrel's ATD.
 
-ATDSR_NO_HOOK=1 python -m benchmarks.spandrel_training -opt FILE
+python -m benchmarks.spandrel_training -opt FILE
+
+The file is changed to name none of our types, so the plugin leaves the run alone.
 """
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +24,11 @@ def main() -> None:
         from basicsr.utils.registry import ARCH_REGISTRY
 
     @ARCH_REGISTRY.register()
-    def ATD(**keys: Any) -> nn.Module:
+    def SpandrelATD(**keys: Any) -> nn.Module:
         return as_spandrel(networks.build({"type": "ATD", **keys}))
 
+    sys.argv += [] if "--force_yml" in sys.argv else ["--force_yml"]
+    sys.argv += ["model_type=SRModel", "network_g:type=SpandrelATD"]
     train_pipeline(str(Path.cwd()))
 
 

@@ -5,7 +5,6 @@
 docs/reproduce.md has the plan and the data. Runs go under ./experiments, and finished ones are not repeated.
 """
 
-import os
 import re
 import subprocess
 import sys
@@ -47,11 +46,9 @@ def train(recipe: str, seed: int, rate: float | None = None, *, stock: bool = Fa
     folder, path = Path("experiments", name), ROOT / "options/train/evidence" / f"speed_{recipe}.yml"
     if not (folder / "models/net_g_latest.pth").exists():
         changes = [f"name={name}", f"manual_seed={seed}", *([f"train:optim_g:lr={rate}"] if rate else [])]
-        environment = os.environ | ({"ATDSR_NO_HOOK": "1"} if stock else {})
         module = "benchmarks.spandrel_training" if stock else "atdsr.train"
-        changes += ["model_type=SRModel"] if stock else []
         command = [sys.executable, "-m", module, "-opt", str(path), "--force_yml", *changes]
-        subprocess.run(command, env=environment, check=True)
+        subprocess.run(command, check=True)
     return read(max(folder.glob("*.log")))
 
 

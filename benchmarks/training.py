@@ -68,11 +68,11 @@ def options(root: Path, batch: int, iterations: int, *, tiny: bool) -> dict[str,
     }
 
 
-def run(root: Path, opt: dict[str, Any], model_type: str, *command: str, **environment: str) -> list[float]:
+def run(root: Path, opt: dict[str, Any], model_type: str, *command: str) -> list[float]:
     """Seconds for an iteration, for the final save and validation, and for the whole process."""
     path = root / f"{model_type}.yml"
     path.write_text(yaml.safe_dump(opt | {"name": model_type, "model_type": model_type}))
-    environment = os.environ | environment | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     start = time.perf_counter()
     result = subprocess.run(
         [sys.executable, "-m", *command, "-opt", path],
@@ -108,7 +108,7 @@ def main() -> None:
         root = Path(folder)
         opt = options(root, arguments.batch, arguments.iterations, tiny=arguments.rehearse)
         ours = run(root, opt, "RestorationModel", "atdsr", "train")
-        theirs = run(root, opt, "SRModel", "benchmarks.spandrel_training", ATDSR_NO_HOOK="1")
+        theirs = run(root, opt, "SRModel", "benchmarks.spandrel_training")
     print("| `atd_light_cvpr` x4 | BasicSR with spandrel | ours | speed-up |\n" + "| --- " * 4 + "|")
     names = [
         f"an iteration of {arguments.batch}x64x64",

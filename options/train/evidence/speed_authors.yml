@@ -28,7 +28,7 @@ train:
   total_iter: 1000
   warmup_iter: 20
   ema_decay: 0.98  # The authors' 0.999 would still hold the random start.
-  optim_g: {type: AdamW, lr: !!float 1e-3, betas: [0.9, 0.9], weight_decay: 0}
+  optim_g: {type: Adam, lr: !!float 1e-3, betas: [0.9, 0.9]}  # AdamW without decay, which BasicSR lacks.
   scheduler: {type: CosineAnnealingRestartLR, periods: [1000], eta_min: !!float 1e-6}
   pixel_opt: {type: L1Loss}
 val:

@@ -4,7 +4,7 @@ name: evidence_speed_best
 network_g: {init: identity}
 train:
   total_iter: 400
-  optim_g: {type: MUON, lr: [5e-3, 2e-3]}
+  optim_g: {type: MUON, lr: [5e-3, 2e-3], betas: [0.9, 0.95], weight_decay: 0.01}
   scheduler: {periods: [400]}
 val:
   val_freq: 50
