@@ -1,22 +1,19 @@
-# The bundled `photo-x4`. This last stage sharpens edges and textures, with LPIPS and a small discriminator.
+# The bundled `photo-x4`. This last stage sharpens edges and textures with LPIPS.
 base: photo_x4_stage1.yml
 name: bundled_photo_x4
 manual_seed: 4
 datasets:
   train: {gt_size: 96, batch_size_per_gpu: 4}
-network_d: {type: UNetDiscriminatorSN, num_in_ch: 3, num_feat: 16}
 path:
   pretrain_network_g: experiments/bundled_photo_x4_stage3/models/net_g_latest.pth
 train:
-  total_iter: 3200
+  total_iter: 2500
   warmup_iter: 50
   use_bf16: true
   optim_g: {lr: [1.5e-3, 2.5e-4]}
-  optim_d: {type: Adam, lr: 3e-4, betas: [0.9, 0.99]}
-  scheduler: {periods: [3200], eta_min: 5e-5}
+  scheduler: {periods: [2500], eta_min: 5e-5}
   pixel_opt: {type: RMSELoss}
   losses:
     - {type: LPIPSLoss, loss_weight: 0.3, bf16: true}
-  gan_opt: {type: GANLoss, gan_type: vanilla, loss_weight: 0.01}
 val:
-  val_freq: 3200
+  val_freq: 2500

@@ -9,9 +9,9 @@ datasets:
     {name: SIDD, type: PairedDataset, dataroot_gt: datasets/SIDD_crops/gt, dataroot_lq: datasets/SIDD_crops/noisy}
 network_g: {type: AKDT, preset: akdt_tiny}
 train:
-  total_iter: 1500
-  scheduler: {type: CosineAnnealingRestartLR, periods: [1500]}
+  total_iter: 1000
+  scheduler: {type: CosineAnnealingRestartLR, periods: [1000]}
 val:
-  val_freq: 1500
+  val_freq: 1000
   metrics:
     psnr: {type: psnr}

@@ -25,11 +25,11 @@ datasets:
 network_g: {type: ATD, preset: atd_tiny, edition: cvpr, category_size: 64, upscale: 2}
 path: {}
 train:
-  total_iter: 1000
+  total_iter: 700
   warmup_iter: 20
   ema_decay: 0.98  # The authors' 0.999 would still hold the random start.
   optim_g: {type: Adam, lr: !!float 1e-3, betas: [0.9, 0.9]}  # AdamW without decay, which BasicSR lacks.
-  scheduler: {type: CosineAnnealingRestartLR, periods: [1000], eta_min: !!float 1e-6}
+  scheduler: {type: CosineAnnealingRestartLR, periods: [700], eta_min: !!float 1e-6}
   pixel_opt: {type: L1Loss}
 val:
   val_freq: 100000  # Only at the end.
