@@ -1,4 +1,4 @@
-# The bundled `dejpeg`. This stage trains for longer, on more photographs and on drawn patches.
+# Trains the bundled `dejpeg` further, on more photographs and on drawn patches.
 base: [dejpeg.yml, ../../base/bundled_continued.yml]
 name: bundled_dejpeg_stage3
 manual_seed: 2

@@ -1,4 +1,4 @@
-# The third stage of the bundled `denoise` adds cameras' noise, and noise that has been compressed.
+# The bundled `denoise`. This stage adds cameras' noise, and noise that has been compressed.
 base: [../../base/bundled_training.yml, ../../base/bundled_continued.yml]
 name: bundled_denoise_stage3
 scale: 1

@@ -1,4 +1,4 @@
-# The bundled `denoise`: the third stage once more, for longer.
+# Trains the bundled `denoise` further, as its third stage did.
 base: denoise_stage3.yml
 name: bundled_denoise_stage4
 manual_seed: 3

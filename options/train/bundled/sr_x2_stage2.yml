@@ -1,4 +1,4 @@
-# The bundled `sr-x2`. This stage trains for longer, on more photographs and on drawn patches.
+# Trains the bundled `sr-x2` further, on more photographs and on drawn patches.
 base: [sr_x2.yml, ../../base/bundled_continued.yml]
 name: bundled_sr_x2_stage2
 manual_seed: 1

@@ -1,4 +1,4 @@
-# The bundled `sr-x4`. This stage trains for longer, on more photographs and on drawn patches.
+# Trains the bundled `sr-x4` further, on more photographs and on drawn patches.
 base: [sr_x4.yml, ../../base/bundled_continued.yml]
 name: bundled_sr_x4_stage2
 manual_seed: 1
