@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 SEEDS = (0, 1, 2)
 RATES = (1e-3, 3e-3, 1e-2)
 _STEP = re.compile(r"(.{23}).*iter: *([\d,]+), lr")
-_SCORE = re.compile(r"(?:# psnr:|Validation.* psnr) ([\d.]+)")
+_SCORE = re.compile(r"# psnr: ([\d.]+)")
 
 
 @dataclass

@@ -17,19 +17,19 @@ CACHE_NUMBERS = 1 << 20
 LEAST_SQUARE = 1e-24
 
 
+def _is_autocast(x: Tensor) -> bool:
+    return x.device.type != "meta" and torch.is_autocast_enabled(x.device.type)
+
+
 def full_precision(x: Tensor) -> AbstractContextManager[object]:
     """Suspend autocast, for sums over all pixels and for comparisons that choose."""
-    device = x.device.type
-    if device != "meta" and torch.is_autocast_enabled(device):
-        return torch.autocast(device, enabled=False)
-    return nullcontext()
+    return torch.autocast(x.device.type, enabled=False) if _is_autocast(x) else nullcontext()
 
 
 def as_autocast(x: Tensor) -> Tensor:
     """Cast once what autocast would cast for each of several products."""
-    device = x.device.type
-    is_cast = device != "meta" and torch.is_autocast_enabled(device) and x.dtype != torch.float64
-    return x.to(torch.get_autocast_dtype(device)) if is_cast else x
+    is_cast = _is_autocast(x) and x.dtype != torch.float64
+    return x.to(torch.get_autocast_dtype(x.device.type)) if is_cast else x
 
 
 def widened(x: Tensor) -> Tensor:

@@ -68,6 +68,17 @@ def _biases(
 
 
 @triton.jit
+def _key_side(
+    k: tensor, v: tensor, members: tensor, group: tensor, head: tensor, keys: tensor,
+    HEADS: constexpr, SIZE: constexpr, WIDTH: constexpr, LENGTH: constexpr,
+) -> tuple[tensor, tensor]:  # fmt: skip
+    """Some members' keys and values."""
+    pixels = _pixels(members, group, keys, LENGTH)
+    own_k = _read(k, pixels, head, 3 * HEADS * SIZE, SIZE, WIDTH)
+    return own_k, _read(v, pixels, head, 3 * HEADS * SIZE, SIZE, WIDTH)
+
+
+@triton.jit
 def _scores(
     q: tensor, k: tensor, scale: tensor, bias: tensor, head: tensor, queries: tensor, keys: tensor,
     LENGTH: constexpr, PRECISION: constexpr,
@@ -102,9 +113,7 @@ def attend(
     sums = tl.zeros([BLOCK, WIDTH], tl.float32)
     for first in range(0, LENGTH, BLOCK):
         keys = first + tl.arange(0, BLOCK)
-        others = _pixels(members, group, keys, LENGTH)
-        own_k = _read(k, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
-        own_v = _read(v, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
+        own_k, own_v = _key_side(k, v, members, group, head, keys, HEADS, SIZE, WIDTH, LENGTH)
         scores = _scores(own_q, own_k, factor, bias, head, queries, keys, LENGTH, PRECISION)
         new_peak = tl.maximum(peak, tl.max(scores, 1))
         weights, kept = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
@@ -159,9 +168,7 @@ def query_grads(
     sums = tl.zeros([BLOCK, WIDTH], tl.float32)
     for first in range(0, LENGTH, BLOCK):
         keys = first + tl.arange(0, BLOCK)
-        others = _pixels(members, group, keys, LENGTH)
-        own_k = _read(k, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
-        own_v = _read(v, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
+        own_k, own_v = _key_side(k, v, members, group, head, keys, HEADS, SIZE, WIDTH, LENGTH)
         scores = _scores(own_q, own_k, factor, bias, head, queries, keys, LENGTH, PRECISION)
         _, grads = _weights_and_score_grads(scores, log_sum, mean, own_upstream, own_v, PRECISION)
         sums = tl.dot(grads.to(own_k.dtype), own_k, sums, input_precision=PRECISION)
@@ -184,8 +191,7 @@ def key_grads(
     if FILLERS:
         targets = tl.where(targets < 0, others, -1)
     if tl.max(targets) >= 0:
-        own_k = _read(k, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
-        own_v = _read(v, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
+        own_k, own_v = _key_side(k, v, members, group, head, keys, HEADS, SIZE, WIDTH, LENGTH)
         k_sums, v_sums = tl.zeros([BLOCK, WIDTH], tl.float32), tl.zeros([BLOCK, WIDTH], tl.float32)
         for first in range(0, LENGTH, BLOCK):
             queries = first + tl.arange(0, BLOCK)
@@ -236,9 +242,7 @@ def bias_grads(
             q, upstream, members, places, start, log_sums, group, head, queries, HEADS, SIZE, WIDTH, LENGTH
         )
         mean = tl.load(_statistic(means, group, head, queries, HEADS, LENGTH), queries < LENGTH, 0.0)
-        others = _pixels(members, group, keys, LENGTH)
-        own_k = _read(k, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
-        own_v = _read(v, others, head, 3 * HEADS * SIZE, SIZE, WIDTH)
+        own_k, own_v = _key_side(k, v, members, group, head, keys, HEADS, SIZE, WIDTH, LENGTH)
         scores = _scores(own_q, own_k, factor, bias, head, queries, keys, LENGTH, PRECISION)
         _weights, grads = _weights_and_score_grads(scores, log_sum, mean, own_upstream, own_v, PRECISION)
         sums += grads
